@@ -1,0 +1,1 @@
+"""Multimodal summarisation in JAX and Flax."""
