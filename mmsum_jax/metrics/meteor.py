@@ -1,4 +1,4 @@
-"""METEOR 1.5 for English. The original jar aligns the words; nothing else matches it."""
+"""METEOR 1.5 for English, with the words aligned by the original jar."""
 
 import importlib.resources
 import subprocess

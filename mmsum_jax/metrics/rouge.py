@@ -1,4 +1,4 @@
-"""ROUGE-1, ROUGE-2 and ROUGE-L: rouge-score's counts, read as each paper's tool does."""
+"""ROUGE-1, -2 and -L: rouge-score's counts, read as each paper's tool does."""
 
 import re
 from collections.abc import Callable, Sequence
