@@ -1,0 +1,149 @@
+"""Loads config files, applies command-line overrides, and checks the values."""
+
+import ast
+import difflib
+import inspect
+import json
+import math
+import runpy
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from mmsum_jax.errors import UserError
+
+_CHOICES = {
+  "precision": ("auto", "float32", "bfloat16"),
+  "data.transcripts": ("human", "asr"),
+  "data.missing_visual": ("error", "allow"),
+  "data.tokenizer": ("pieces", "words"),
+}
+# Settings by the last part of their name. Any other number must be above 0.
+_FRACTIONS = {"dropout", "beta1", "beta2"}
+_MAY_BE_ZERO = {
+  "seed", "steps", "warmup_steps", "validate_every", "vocab_size", "min_length",
+  "length_penalty", "project_to",
+}  # fmt: skip
+
+
+def split_spec(spec: str) -> tuple[str, str | None]:
+  """ "configs/x.py:small" as its path and size; the size is None if none is named."""
+  path, colon, size = spec.rpartition(".py:")
+  return (f"{path}.py", size) if colon else (spec, None)
+
+
+def _find(path: str) -> Path:
+  package = Path(__file__).parent
+  for candidate in Path(path).expanduser(), package / path:
+    if candidate.is_file():
+      return candidate
+  known = [
+    str(p.relative_to(package)) for p in (package / "configs").rglob("[a-z]*.py")
+  ]
+  close = difflib.get_close_matches(path, known, 1, 0)
+  raise UserError(f"There is no config file {path}. Did you mean {close[0]}?")
+
+
+def load(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+  """The config that a spec such as "configs/mfn_trm.py:small" names."""
+  path, size = split_spec(spec)
+  get_config = runpy.run_path(str(_find(path))).get("get_config")
+  if get_config is None:
+    raise UserError(f"{path} defines no get_config(size); see configs/mfn_trm.py.")
+  try:
+    config = (
+      get_config(size)
+      if size and inspect.signature(get_config).parameters
+      else get_config()
+    )
+  except (AttributeError, KeyError, TypeError, ValueError) as error:
+    raise UserError(f"{spec}: {error}") from None
+  if "model" not in config:
+    raise UserError(f"{path} describes no system; a table needs --mode=table.")
+  return override(config, overrides or {})
+
+
+def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
+  """The settings by dotted name."""
+  flat = {}
+  for key, value in config.items():
+    if isinstance(value, Mapping | ConfigDict):
+      flat.update(flatten(value, f"{prefix}{key}."))
+    else:
+      flat[prefix + key] = value
+  return flat
+
+
+def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+  """A checked copy with those settings changed; text is parsed as the setting's type."""
+  config = ConfigDict(json.loads(config.to_json())).lock()
+  current = flatten(config)
+  for key, value in overrides.items():
+    if key not in current:
+      close = difflib.get_close_matches(key, current, 1, 0)[0]
+      raise UserError(
+        f"The config has no setting {key}. Did you mean --config.{close}?"
+      )
+    config[key] = _parse(key, value, type(current[key]))
+  for key, value in flatten(config).items():
+    if expected := _fault(key, value):
+      raise UserError(f"{key} is {value!r}; it must be {expected}.")
+  decode = config.decode
+  if not decode.min_length <= decode.max_length <= config.data.max_summary_length:
+    raise UserError(
+      f"decode.min_length ({decode.min_length}), decode.max_length ({decode.max_length}) "
+      f"and data.max_summary_length ({config.data.max_summary_length}) must not "
+      "decrease in that order."
+    )
+  return config
+
+
+def _parse(key: str, value: Any, kind: type) -> Any:
+  parsed = value
+  if isinstance(value, str) and kind is not str:
+    try:
+      parsed = ast.literal_eval(value.capitalize() if kind is bool else value)
+    except (ValueError, SyntaxError):
+      parsed = None
+  if type(parsed) is not kind and (kind, type(parsed)) != (float, int):
+    wanted = {bool: "true or false", int: "a whole number", float: "a number"}
+    raise UserError(
+      f"--config.{key} is {value!r}; it must be {wanted.get(kind, kind)}."
+    )
+  return kind(parsed)
+
+
+def _fault(key: str, value: Any) -> str | None:
+  """What the value should have been, if it is not."""
+  name = key.rpartition(".")[2]
+  if key in _CHOICES:
+    return None if value in _CHOICES[key] else " or ".join(_CHOICES[key])
+  if type(value) not in (int, float):
+    return None
+  if name in _FRACTIONS:
+    return None if 0 <= value < 1 else "at least 0 and below 1"
+  if name == "hierarchical_layers":
+    return None if value == -1 or value > 0 else "-1 (all) or above 0"
+  if name in _MAY_BE_ZERO:
+    return None if 0 <= value < 2**31 else "from 0 to 2147483647"
+  return None if 0 < value < math.inf else "above 0"
+
+
+def differences(old: ConfigDict, new: ConfigDict) -> Iterator[tuple[str, Any, Any]]:
+  before, after = flatten(old), flatten(new)
+  for key in sorted(before.keys() | after.keys()):
+    if before.get(key) != after.get(key):
+      yield key, before.get(key), after.get(key)
+
+
+def is_neural(config: ConfigDict) -> bool:
+  return "decoder" in config.model
+
+
+def streams_read(config: ConfigDict) -> tuple[str, ...]:
+  """Which of "text" and "visual" the system reads."""
+  if not is_neural(config):
+    return ("text",)
+  return tuple(name for name in ("text", "visual") if name in config.model)

@@ -1,0 +1,72 @@
+"""Reads JSONL rows, for a user's corpus and for prediction."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmsum_jax.data.schema import Row
+from mmsum_jax.errors import UserError
+from mmsum_jax.textfiles import read_lines
+
+
+def read(path: str | Path, *, summaries: bool) -> dict[int, Row]:
+  """Rows by line number. Their `visual` paths are as written; see `locate`."""
+  rows = {}
+  for number, line in enumerate(read_lines(path), 1):
+    if line.strip():
+      try:
+        rows[number] = _parse(line, number, summaries)
+      except UserError as error:
+        raise UserError(f"{path}, line {number}: {error}") from None
+  return rows
+
+
+def _parse(line: str, number: int, summaries: bool) -> Row:
+  form = 'Write one object on each line, such as {"text": "...", "summary": "..."}.'
+  try:
+    fields = json.loads(line)
+  except (ValueError, RecursionError) as error:
+    raise UserError(f"not JSON ({getattr(error, 'msg', error)}). {form}") from None
+  if not isinstance(fields, dict):
+    raise UserError(f"not a JSON object. {form}")
+  found = f"The row has the keys {list(fields)}."
+  text, video, image = (_string(fields, key) for key in ("text", "video", "image"))
+  summary = _string(fields, "summary") if summaries else ""
+  if summaries and not summary.strip():
+    raise UserError(f'"summary" is missing or empty; add it or drop the row. {found}')
+  if not (text.strip() or video or image):
+    raise UserError(f'nothing to summarise; add "text", "video" or "image". {found}')
+  if video and image:
+    raise UserError('has both "video" and "image"; keep one.')
+  name = fields["id"] if type(fields.get("id")) is int else _string(fields, "id")
+  visual = Path(video or image) if video or image else None
+  return Row(str(number) if name == "" else name, text, summary, visual)
+
+
+def _string(fields: dict[str, Any], key: str) -> str:
+  value = fields.get(key)
+  if value is None:
+    return ""
+  if not isinstance(value, str):
+    raise UserError(f'"{key}" is {json.dumps(value)[:40]}; write it as one string.')
+  try:
+    value.encode()
+  except UnicodeEncodeError:
+    raise UserError(f'"{key}" holds half of a \\uD800-style pair; remove it.') from None
+  return value
+
+
+def locate(rows: Sequence[Row], folder: Path, features_dir: Path | None) -> list[Row]:
+  """Resolves paths against the file's folder, or else against `features_dir`."""
+  written = {row.visual for row in rows if row.visual}
+  found = {path: (features_dir or folder) / path for path in written}
+  if features_dir and not any(map(os.path.exists, found.values())):
+    # The user named the folder that holds the files themselves.
+    by_name = {path: features_dir / path.name for path in written}
+    if len(set(by_name.values())) == len(written):
+      found = by_name
+  return [
+    Row(row.id, row.text, row.summary, row.visual and found[row.visual]) for row in rows
+  ]

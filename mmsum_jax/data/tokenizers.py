@@ -1,0 +1,149 @@
+"""Vocabularies learnt from the training split: SentencePiece pieces, or whole words."""
+
+import collections
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import sentencepiece
+
+from mmsum_jax.errors import UserError
+from mmsum_jax.textfiles import write_lines
+
+PAD, UNKNOWN, START, END = range(4)
+_SPECIAL = ("<pad>", "<unk>", "<s>", "</s>")
+_DEFAULT_PIECES = 16_384
+_FIXED_PIECES = len(_SPECIAL) + 256 + 1  # With the bytes and the space.
+_SPACE_MARK = "\u2581"
+
+
+class Tokenizer(Protocol):
+  """A word outside the vocabulary that is word n of `source` gets the id `size + n`.
+
+  That is how a pointer-generator copies it. Other models pass no source.
+  """
+
+  size: int
+  never_written: tuple[int, ...]
+
+  def encode(self, text: str, source: str = "") -> list[int]: ...
+
+  def decode(self, ids: Sequence[int], source: str = "") -> str: ...
+
+  def save(self, folder: Path) -> None: ...
+
+
+class Pieces:
+  """Byte-pair pieces that fall back to bytes, so any text survives a round trip."""
+
+  FILE = "pieces.model"
+  never_written: tuple[int, ...] = (PAD, UNKNOWN, START)
+
+  def __init__(self, model: bytes):
+    self._model = sentencepiece.SentencePieceProcessor(model_proto=model)
+    self.size = self._model.get_piece_size()
+    self._mark = [self._model.piece_to_id(f"<0x{b:02X}>") for b in _SPACE_MARK.encode()]
+
+  @classmethod
+  def train(cls, texts: Iterable[str], size: int) -> "Pieces":
+    if size < _FIXED_PIECES + 40:
+      raise UserError(
+        f"data.vocab_size is {size}; pieces need {_FIXED_PIECES + 40} or more."
+      )
+    # The trainer skips long lines, and some scripts have no spaces: cut long runs.
+    word = re.compile(rf"[^\s\0{_SPACE_MARK}]{{1,256}}")
+    words = collections.Counter(found for text in texts for found in word.findall(text))
+    letters: collections.Counter[str] = collections.Counter()
+    for found, count in words.items():
+      for letter in found:
+        letters[letter] += count
+    # The trainer fails if the alphabet outgrows the vocabulary; rare letters use bytes.
+    rare = letters.most_common()[(size - _FIXED_PIECES) * 3 // 4 :]
+    blank = {ord(letter): " " for letter, _ in rare}
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+      sentence_iterator=(f" {w.translate(blank)}\t{n}" for w, n in words.items()),
+      input_format="tsv",
+      model_writer=model,
+      model_type="bpe",
+      vocab_size=size,
+      hard_vocab_limit=False,
+      character_coverage=1.0,
+      byte_fallback=True,
+      normalization_rule_name="identity",
+      remove_extra_whitespaces=False,
+      add_dummy_prefix=False,
+      pad_id=PAD,
+      unk_id=UNKNOWN,
+      bos_id=START,
+      eos_id=END,
+      minloglevel=2,
+    )
+    return cls(model.getvalue())
+
+  def encode(self, text: str, source: str = "") -> list[int]:
+    if not text:
+      return []
+    # SentencePiece would read its own mark for a space as a space.
+    first, *rest = f" {text}".split(_SPACE_MARK)
+    ids = self._model.encode(first)
+    for part in rest:
+      ids += self._mark + self._model.encode(part)
+    return ids
+
+  def decode(self, ids: Sequence[int], source: str = "") -> str:
+    return self._model.decode(list(ids)).removeprefix(" ")
+
+  def save(self, folder: Path) -> None:
+    (folder / self.FILE).write_bytes(self._model.serialized_model_proto())
+
+
+class Words:
+  """Whitespace-separated words, as in the MFN paper."""
+
+  FILE = "words.txt"
+  never_written: tuple[int, ...] = (PAD, START)
+
+  def __init__(self, words: Sequence[str]):
+    self._words = [*_SPECIAL, *words]
+    # Special ids have no spelling, so a literal "<pad>" is a word like any other.
+    self._ids = {word: index for index, word in enumerate(words, len(_SPECIAL))}
+    self.size = len(self._words)
+
+  @classmethod
+  def train(cls, texts: Iterable[str], size: int, min_examples: int) -> "Words":
+    counts = collections.Counter(
+      w for text in texts for w in dict.fromkeys(text.split())
+    )
+    common = counts.most_common(max(size - len(_SPECIAL), 0) if size else None)
+    return cls([word for word, count in common if count >= min_examples])
+
+  def encode(self, text: str, source: str = "") -> list[int]:
+    copies: dict[str, int] = {}
+    for index, word in enumerate(source.split(), self.size):
+      copies.setdefault(word, index)
+    return [self._ids.get(word) or copies.get(word, UNKNOWN) for word in text.split()]
+
+  def decode(self, ids: Sequence[int], source: str = "") -> str:
+    copies = source.split()
+    return " ".join(
+      self._words[i] if i < self.size else copies[i - self.size] for i in ids
+    )
+
+  def save(self, folder: Path) -> None:
+    write_lines(folder / self.FILE, self._words[len(_SPECIAL) :])
+
+
+def train(texts: Iterable[str], kind: str, size: int, min_examples: int) -> Tokenizer:
+  """Learns from one text for each example; `size` 0 is the kind's default."""
+  if kind == "words":
+    return Words.train(texts, size, min_examples)
+  return Pieces.train(texts, size or _DEFAULT_PIECES)
+
+
+def load(folder: Path, kind: str) -> Tokenizer:
+  if kind == "words":
+    return Words((folder / Words.FILE).read_text(encoding="utf-8").split())
+  return Pieces((folder / Pieces.FILE).read_bytes())

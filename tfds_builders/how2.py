@@ -1,0 +1,136 @@
+"""How2, in the official layout or in that of the MFN authors."""
+
+import logging
+from pathlib import Path, PureWindowsPath
+
+import tensorflow_datasets as tfds
+
+from mmsum_jax.data.schema import Row
+from mmsum_jax.errors import UserError, some
+from mmsum_jax.textfiles import read_lines
+from mmsum_jax.tfds_builders.base import CorpusBuilder, Splits
+
+log = logging.getLogger(__name__)
+
+# Each split's folder suffix, and the prefix of its files in the authors' layout.
+_SPLITS = {
+  "train": ("train", "tr"),
+  "validation": ("cv", "cv"),
+  "test": ("devtest", "dete"),
+}
+_FOLDER_PREFIXES = {"human": "sum_", "asr": "sum_asr_"}
+_FEATURES = "video_action_features"
+
+
+class How2(CorpusBuilder):
+  """Instructional videos with transcripts and summaries (Sanabria et al., 2018)."""
+
+  PROFILE = "how2"
+  LAYOUT = "text/sum_train, sum_cv and sum_devtest"
+  BUILDER_CONFIGS = (
+    tfds.core.BuilderConfig(name="human", description="Human transcripts."),
+    tfds.core.BuilderConfig(name="asr", description="Speech recognition output."),
+  )
+
+  @classmethod
+  def recognises(cls, path: Path) -> bool:
+    return any(_split_folders(path, transcripts) for transcripts in _FOLDER_PREFIXES)
+
+  @classmethod
+  def read(cls, path: Path, features_dir: Path | None, transcripts: str) -> Splits:
+    folders = _split_folders(path, transcripts)
+    if not folders:
+      (other,) = _FOLDER_PREFIXES.keys() - {transcripts}
+      raise UserError(
+        f"{path} has no {transcripts} transcripts ({_FOLDER_PREFIXES[transcripts]}train "
+        f"and its siblings). Add them, or pass --config.data.transcripts={other}."
+      )
+    if features_dir is None:
+      text = next(iter(folders.values())).parent
+      beside_splits = (text / _FEATURES).is_dir()
+      features_dir = (text if beside_splits else text.parent) / _FEATURES
+    splits = {}
+    for split, folder in folders.items():
+      prefix = _SPLITS[split][1]
+      if any(folder.glob(f"{prefix}_*_text.txt")):
+        splits[split] = _read_authors(folder, prefix, features_dir)
+      else:
+        splits[split] = _read_official(folder, features_dir)
+    return splits
+
+
+def _split_folders(path: Path, transcripts: str) -> dict[str, Path]:
+  text = path / "text" if (path / "text").is_dir() else path
+  prefix = _FOLDER_PREFIXES[transcripts]
+  folders = {split: text / (prefix + suffix) for split, (suffix, _) in _SPLITS.items()}
+  return {split: folder for split, folder in folders.items() if folder.is_dir()}
+
+
+def _read_official(folder: Path, features_dir: Path) -> list[Row]:
+  """Lines start with the video's id, which joins the two files."""
+  text_file, summary_file = folder / "tran.tok.txt", folder / "desc.tok.txt"
+  texts, summaries = _by_id(text_file), _by_id(summary_file)
+  ids = [name for name in texts if name in summaries]
+  if not ids and (texts or summaries):
+    raise UserError(
+      f"{text_file} and {summary_file} share no id. Start each line with the video's id."
+    )
+  for path, own, other in (
+    (text_file, texts, summaries),
+    (summary_file, summaries, texts),
+  ):
+    if odd := [name for name in own if name not in other]:
+      log.warning(f"Left out {len(odd):,} id(s) found only in {path}: {some(odd, 50)}")
+  if empty := [name for name in ids if not summaries[name]]:
+    raise UserError(
+      f"{summary_file}: no summary after {some(empty)}. Add it or delete the line."
+    )
+  return [Row(i, texts[i], summaries[i], features_dir / f"{i}.npy") for i in ids]
+
+
+def _by_id(path: Path) -> dict[str, str]:
+  texts = {}
+  for number, line in enumerate(read_lines(path), 1):
+    if line.strip():
+      name, *text = line.strip().split(maxsplit=1)
+      if name in texts:
+        raise UserError(
+          f"{path}, line {number}: the id {name} occurs again. Each line must start "
+          "with an id of its own."
+        )
+      texts[name] = "".join(text)
+  return texts
+
+
+def _read_authors(folder: Path, prefix: str, features_dir: Path) -> list[Row]:
+  """Files are aligned by line; the action file names each video's features."""
+  text_file, summary_file, action_file = (
+    folder / f"{prefix}_{kind}.txt" for kind in ("tran_text", "desc_text", "action")
+  )
+  paths = [text_file, summary_file, *([action_file] if action_file.exists() else [])]
+  files = {path: [line.strip() for line in read_lines(path)] for path in paths}
+  count = max(
+    (n for lines in files.values() for n, line in enumerate(lines, 1) if line),
+    default=0,
+  )
+  if any(len(lines) < count for lines in files.values()):
+    counts = ", ".join(
+      f"{path.name} has {len(lines):,}" for path, lines in files.items()
+    )
+    raise UserError(
+      f"{folder}: {counts} lines. Give each file one line for each video."
+    )
+  rows = []
+  for index, action in enumerate(files.get(action_file, [""] * count)[:count]):
+    text, summary = files[text_file][index], files[summary_file][index]
+    if not (text or summary or action):
+      continue
+    if not summary:
+      raise UserError(
+        f"{summary_file}, line {index + 1}: no summary. Add it, or delete that line "
+        "from each file."
+      )
+    name = PureWindowsPath(action).name.removesuffix(".npy")  # Splits at / and at \.
+    visual = features_dir / f"{name}.npy" if name else None
+    rows.append(Row(name or str(index + 1), text, summary, visual))
+  return rows
