@@ -1,0 +1,1 @@
+"""Configs: each `get_config(size)` returns the settings of one system."""

@@ -1,0 +1,1 @@
+"""The baselines of the papers, and floors that have no parameters."""

@@ -1,0 +1,9 @@
+"""FT: a Transformer on the text alone."""
+
+from ml_collections import ConfigDict
+
+from mmsum_jax.configs import parts
+
+
+def get_config(size: str = "") -> ConfigDict:
+  return parts.transformer_system(size, text=parts.transformer_encoder(size))

@@ -1,0 +1,11 @@
+"""HA with Transformers: hierarchical attention, which is MFN with no cross fusion."""
+
+from ml_collections import ConfigDict
+
+from mmsum_jax.configs import parts
+
+
+def get_config(size: str = "") -> ConfigDict:
+  return parts.transformer_system(
+    size, text=parts.transformer_encoder(size), visual=parts.features(size)
+  )

@@ -1,0 +1,9 @@
+"""Lead: the first words of the text."""
+
+from ml_collections import ConfigDict
+
+from mmsum_jax.configs import base
+
+
+def get_config(size: str = "") -> ConfigDict:
+  return base.system(size, method="lead", words=8)

@@ -1,0 +1,1 @@
+"""Flax layers, each one idea. Shapes follow the legend in `structs`."""

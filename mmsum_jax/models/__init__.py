@@ -1,0 +1,1 @@
+"""A system is an encoder for each stream, one fusion and one decoder."""

@@ -1,0 +1,1 @@
+"""Decoders: each follows `summarizer.Decoder`."""

@@ -1,0 +1,122 @@
+"""The attentive GRU decoder; over two streams, MFN's hierarchical one (eq. 17-21).
+
+As in the paper, contexts do not feed the GRU, so attention runs outside the scan.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from mmsum_jax.layers.attention import (
+  AdditiveAttention,
+  BilinearAttention,
+  same_example,
+)
+from mmsum_jax.layers.basic import Dropout, Linear
+from mmsum_jax.layers.combine import ForgetGate, ModalityAttention
+from mmsum_jax.layers.recurrent import Gru
+from mmsum_jax.structs import Array, Readout, Stream
+
+
+class Memory(NamedTuple):
+  """By stream: the source and its attention keys [B, L, A]."""
+
+  sources: dict[str, Stream]
+  keys: dict[str, Array]
+
+
+class GruDecoder(nn.Module):
+  """Stacked GRUs over one source stream or two.
+
+  Attributes:
+    bilinear: Luong's attention scores in place of additive ones.
+    copies: A pointer-generator over the text (See et al., 2017), without coverage.
+    context_gate: A forget gate on the combined context (Table 6, "FFG on HFD").
+  """
+
+  streams: tuple[str, ...]
+  embedding_width: int
+  layers: int
+  width: int
+  attention_width: int
+  dropout: float
+  bilinear: bool = False
+  copies: bool = False
+  context_gate: bool = False
+
+  def setup(self) -> None:
+    self.initial = Linear(self.width)
+    self.gru = [Gru(self.width) for _ in range(self.layers)]
+    self.attention = {
+      name: BilinearAttention(self.width)
+      if self.bilinear
+      else AdditiveAttention(self.attention_width)
+      for name in self.streams
+    }
+    self.context = {name: Linear(self.width, False) for name in self.streams}
+    self.combine = ModalityAttention(self.attention_width, share_keys=False)
+    self.gate = ForgetGate()
+    self.output, self.generate = Linear(self.embedding_width), Linear(1)
+    self.drop = Dropout(self.dropout)
+
+  def remember(self, sources: dict[str, Stream]) -> Memory:
+    keys = {name: self.attention[name].keys(s.values) for name, s in sources.items()}
+    return Memory(sources, keys)
+
+  def _first_state(self, memory: Memory, segments: Array) -> Array:
+    """[B, S] -> [B, S, width], from the mean of each example's first stream."""
+    source = memory.sources[self.streams[0]]
+    mask = same_example(segments, source.segments)
+    shares = mask / jnp.maximum(mask.sum(axis=-1, keepdims=True), 1)
+    mean = shares.astype(source.values.dtype) @ source.values
+    return jnp.tanh(self.initial(mean)).astype(jnp.float32)
+
+  def _read_out(
+    self, memory: Memory, inputs: Array, state: Array, segments: Array, train: bool
+  ) -> Readout:
+    weights, contexts, present = {}, [], []
+    for name in self.streams:
+      source = memory.sources[name]
+      mask = same_example(segments, source.segments)
+      weights[name] = self.attention[name](state, memory.keys[name], mask)
+      contexts.append(
+        self.context[name](weights[name].astype(state.dtype) @ source.values)
+      )
+      present.append(mask.any(axis=-1))
+    context = contexts[0]
+    if len(contexts) > 1:
+      context = self.combine(state, contexts, present)
+      context = self.gate(state, context) if self.context_gate else context
+    features = jnp.tanh(self.output(jnp.concatenate([state, context], axis=-1)))
+    features = self.drop(features, train=train)
+    if not self.copies:
+      return Readout(features)
+    generate = self.generate(jnp.concatenate([context, state, inputs], axis=-1))
+    return Readout(features, generate[..., 0], weights["text"])
+
+  def __call__(self, memory: Memory, inputs: Stream, *, train: bool) -> Readout:
+    x, initial = inputs.values, self._first_state(memory, inputs.segments)
+    for gru in self.gru:
+      x = gru(x, inputs.segments, initial)
+    return self._read_out(memory, inputs.values, x, inputs.segments, train)
+
+  def start(self, memory: Memory, beams: int, steps: int) -> list[Array]:
+    rows = len(memory.keys[self.streams[0]])
+    return [self._first_state(memory, jnp.ones((rows, beams), int))] * self.layers
+
+  def step(
+    self,
+    memory: Memory,
+    states: list[Array],
+    embedded: Array,
+    parents: Array,
+    index: Array,
+  ) -> tuple[Readout, list[Array]]:
+    x, advanced = embedded, []
+    for gru, state in zip(self.gru, states, strict=True):
+      advanced.append(
+        gru.step(x, jnp.take_along_axis(state, parents[..., None], axis=1))
+      )
+      x = advanced[-1].astype(embedded.dtype)
+    return self._read_out(memory, embedded, x, jnp.ones_like(parents), False), advanced

@@ -1,0 +1,1 @@
+"""Encoders: each maps one stream to another of the same length."""

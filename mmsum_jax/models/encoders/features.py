@@ -1,0 +1,22 @@
+"""Frozen visual features with learnt positions (MFN section 3.2)."""
+
+import flax.linen as nn
+
+from mmsum_jax.layers.basic import Linear, Positions
+from mmsum_jax.structs import Stream
+
+
+class FeatureEncoder(nn.Module):
+  """`project_to` narrows the features first; the paper keeps their width (0)."""
+
+  max_length: int
+  project_to: int = 0
+
+  @nn.compact
+  def __call__(self, stream: Stream, *, train: bool) -> Stream:
+    x = stream.values
+    if self.project_to:
+      x = Linear(self.project_to, name="project")(x)
+    return stream.holding(
+      Positions(self.max_length, name="positions")(x, stream.positions)
+    )

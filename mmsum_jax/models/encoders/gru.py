@@ -1,0 +1,29 @@
+"""A bidirectional GRU encoder (MFN eq. 3)."""
+
+import functools
+
+import flax.linen as nn
+
+from mmsum_jax.layers.basic import Dropout, Linear
+from mmsum_jax.layers.recurrent import Gru
+from mmsum_jax.structs import Stream
+
+
+class GruEncoder(nn.Module):
+  """`width` is that of one direction; `project_to` narrows video features first."""
+
+  layers: int
+  width: int
+  dropout: float
+  project_to: int = 0
+
+  @nn.compact
+  def __call__(self, stream: Stream, *, train: bool) -> Stream:
+    dropout = functools.partial(Dropout(self.dropout), train=train)
+    x = stream.values
+    if self.project_to:
+      x = Linear(self.project_to, name="project")(x)
+    x = dropout(x)
+    for layer in range(self.layers):
+      x = Gru(self.width, directions=2, name=f"gru_{layer}")(x, stream.segments)
+    return stream.holding(dropout(x))

@@ -1,0 +1,1 @@
+"""Fusions: each maps the encoded streams to those that the decoder reads."""

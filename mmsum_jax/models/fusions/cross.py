@@ -1,0 +1,83 @@
+"""MFN's cross fusion block: generator, forget gate and feature-level fusion."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from mmsum_jax.layers.attention import masked_softmax, same_example
+from mmsum_jax.layers.basic import Linear, kaiming
+from mmsum_jax.layers.combine import ForgetGate
+from mmsum_jax.structs import Array, Stream
+
+
+class CrossFusionGenerator(nn.Module):
+  """Where each position looks in the other modality (eq. 5-6): one head, no bias."""
+
+  divisor: float
+
+  @nn.compact
+  def __call__(self, own: Stream, other: Stream) -> Array:
+    """[B, Q, D], [B, L, F] -> weights [B, Q, L]."""
+    shape = own.values.shape[-1], other.values.shape[-1]
+    affinity = (self.param("affinity", kaiming, shape) / self.divisor).astype(
+      own.values.dtype
+    )
+    # einsum projects whichever stream makes less work at these lengths.
+    scores = jnp.einsum(
+      "bqd,df,blf->bql", own.values, affinity, other.values, optimize="optimal"
+    )
+    return masked_softmax(scores, same_example(own.segments, other.segments))
+
+
+class Fuse(nn.Module):
+  """One direction: `own` with what it borrows from `other` (eq. 5-12)."""
+
+  divisor: float
+  forget_gate: bool
+
+  @nn.compact
+  def __call__(self, own: Stream, other: Stream) -> Stream:
+    x = own.values
+    weights = CrossFusionGenerator(self.divisor, name="generator")(own, other).astype(
+      x.dtype
+    )
+    if self.forget_gate:
+      borrowed = ForgetGate(name="gate")(x, other.values, weights)
+    else:
+      borrowed = weights @ other.values
+    fused = Linear(x.shape[-1], name="fuse")(jnp.concatenate([x, borrowed], axis=-1))
+    return own.holding(nn.relu(x + fused))
+
+
+class CrossFusion(nn.Module):
+  """Only the streams that are fused go on to the decoder.
+
+  Attributes:
+    fuse_text: Text queries the video: the paper's T2VF.
+    fuse_visual: Video queries the text: V2TF.
+    sequential: Video queries the already fused text, as in the authors' code. In the
+      paper both directions read unfused inputs.
+    divisor: The paper never defines its d; 8 is the authors' value.
+  """
+
+  fuse_text: bool = True
+  fuse_visual: bool = True
+  forget_gate: bool = True
+  sequential: bool = False
+  divisor: float = 8.0
+
+  @property
+  def outputs(self) -> tuple[str, ...]:
+    return ("text",) * self.fuse_text + ("visual",) * self.fuse_visual
+
+  @nn.compact
+  def __call__(self, streams: dict[str, Stream], *, train: bool) -> dict[str, Stream]:
+    text, visual = streams["text"], streams["visual"]
+    fused = {}
+    if self.fuse_text:
+      fused["text"] = Fuse(self.divisor, self.forget_gate, name="text")(text, visual)
+      text = fused["text"] if self.sequential else text
+    if self.fuse_visual:
+      fused["visual"] = Fuse(self.divisor, self.forget_gate, name="visual")(
+        visual, text
+      )
+    return fused
