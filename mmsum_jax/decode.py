@@ -1,0 +1,78 @@
+"""Summarises examples with a neural model: batches by length, searches, detokenises."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from mmsum_jax import sharding
+from mmsum_jax.console import progress
+from mmsum_jax.data import pipeline, plan
+from mmsum_jax.data.collate import Reader, Tokenized
+from mmsum_jax.data.schema import Examples
+from mmsum_jax.data.tokenizers import END, START
+from mmsum_jax.models.summarizer import Summarizer
+from mmsum_jax.search import BeamSearch, Found
+from mmsum_jax.structs import Batch
+
+_LENGTH_MULTIPLE = 32  # Coarse, so that new inputs tend to meet compiled shapes.
+
+
+def search_step(
+  model: Summarizer, settings: ConfigDict, banned: tuple[int, ...]
+) -> Callable[[Any, Batch], Found]:
+  """The jitted search over a batch, encoder included; `settings` is `config.decode`."""
+  search = BeamSearch(
+    settings.beam_size,
+    settings.length_penalty,
+    settings.min_length,
+    settings.max_length,
+    START,
+    END,
+    banned,
+  )
+
+  @jax.jit
+  def search_batch(params: Any, batch: Batch) -> Found:
+    apply: Any = functools.partial(model.apply, {"params": params})
+    memory = apply(batch.sources, method="encode")
+    cache = apply(memory, search.beam_size, search.steps, method="start")
+    wanted = jnp.stack([s.segments.any(axis=1) for s in batch.sources.values()]).any(
+      axis=0
+    )
+    return search(functools.partial(apply, memory, method="step"), cache, wanted)
+
+  return search_batch
+
+
+class Decoding:
+  """Summarises with given weights. An example with no input at all gets no words."""
+
+  def __init__(self, config: ConfigDict, model: Summarizer, reader: Reader):
+    self._config, self._reader = config, reader.without_summaries()
+    self._search = search_step(model, config.decode, reader.tokenizer.never_written)
+
+  def __call__(self, params: Any, examples: Examples, name: str = "input") -> list[str]:
+    data, size = Tokenized(examples, self._reader, name), self._config.decode.batch_size
+    buckets = plan.buckets(
+      data.lengths, size, self._config.data.buckets, _LENGTH_MULTIPLE
+    )
+    groups = plan.in_order(buckets, size)
+    batches = pipeline.batches(
+      data, groups, range(len(groups)), size, sharding.local_mesh()
+    )
+    summaries = [""] * len(examples)
+    with progress(f"Decoding {name}", total=len(examples)) as bar:
+      for group, batch in batches:
+        found = jax.device_get(self._search(params, batch))
+        for row, index in enumerate(group.examples):
+          ids = found.tokens[row, : found.lengths[row]].tolist()
+          source = examples[index].text if self._reader.copies else ""
+          summaries[index] = " ".join(
+            self._reader.tokenizer.decode(ids, source).split()
+          )
+        bar.update(len(group.examples))
+    return summaries

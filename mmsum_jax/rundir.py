@@ -1,0 +1,126 @@
+"""A run directory: its config, and its record of what it was trained on."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+from ml_collections import ConfigDict
+
+from mmsum_jax import config as configs
+from mmsum_jax.data.dataset import Dataset
+from mmsum_jax.errors import UserError
+from mmsum_jax.prepare import Source
+from mmsum_jax.textfiles import write_text
+
+FORMAT = 1
+# Settings that change neither the weights' shapes nor the batches and their updates.
+_FREE_ON_RESUME = (
+  "train.steps", "train.epochs", "train.log_every", "train.checkpoint_every",
+  "train.validate_every", "decode.", "precision", "data.corpus", "data.missing_visual",
+)  # fmt: skip
+_FREE_IN_USE = (
+  "decode.", "precision", "seed", "data.corpus", "data.missing_visual", "data.transcripts",
+)  # fmt: skip
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+  """The data of a run; see `Dataset` for the fields."""
+
+  source: Source
+  digest: str
+  profile: str
+  feature_width: int
+
+  @classmethod
+  def of(cls, data: Dataset, source: Source) -> "Record":
+    corpus_dir, features_dir = (
+      path and str(Path(path).expanduser().absolute())
+      for path in (source.corpus_dir, source.features_dir)
+    )
+    data_dir = str(data.folder.parents[2])
+    found = Source(corpus_dir, features_dir, data.name, data_dir, source.sample)
+    return cls(found, data.digest, data.profile, data.feature_width)
+
+
+class Run:
+  """Nothing in the directory names the directory, so it can be moved or copied."""
+
+  def __init__(self, path: str | Path):
+    self.path = Path(path).expanduser()
+    self.tokenizer = self.path / "tokenizer"
+    self.checkpoints = self.path / "checkpoints"
+    self._config, self._record = self.path / "config.json", self.path / "run.json"
+
+  def exists(self) -> bool:
+    return self._record.is_file() and self._config.is_file()
+
+  def has_checkpoint(self) -> bool:
+    # Orbax gives a checkpoint its plain number only once it is whole.
+    return any(folder.name.isdigit() for folder in self.checkpoints.glob("*"))
+
+  def record(self) -> Record:
+    if not self.exists():
+      raise UserError(
+        f"There is no run in {self.path}. Check --workdir, or train first."
+      )
+    fields = json.loads(self._record.read_bytes())
+    if fields.pop("format") > FORMAT:
+      raise UserError(f"{self.path} comes from a newer release; upgrade mmsum-jax.")
+    return Record(**fields | {"source": Source(**fields["source"])})
+
+  def config(self) -> ConfigDict:
+    self.record()
+    return ConfigDict(json.loads(self._config.read_bytes())).lock()
+
+  def config_for_use(self, overrides: dict[str, str]) -> ConfigDict:
+    """The config for evaluation or prediction, with the overrides that suit those."""
+    saved = self.config()
+    config = configs.override(saved, overrides)
+    for key, old, _ in configs.differences(saved, config):
+      if not key.startswith(_FREE_IN_USE):
+        raise UserError(
+          f"{self.path} was trained with {key}={old}; drop --config.{key}."
+        )
+    return config
+
+  def check_resumable(self, config: ConfigDict, data: Dataset) -> None:
+    changes = [
+      f"{key}: {old} -> {new}"
+      for key, old, new in configs.differences(self.config(), config)
+      if not key.startswith(_FREE_ON_RESUME)
+    ]
+    record = self.record()
+    if record.digest != data.digest:
+      changes.append(f"the corpus: {record.source.dataset} -> {data.name}")
+    if changes:
+      listed = "".join(f"\n  {change}" for change in changes)
+      raise UserError(
+        f"{self.path} holds a run that differs from this one:{listed}\n"
+        "Name another --workdir for a new run, or undo the change to resume."
+      )
+
+  @contextlib.contextmanager
+  def writing(self) -> Iterator[None]:
+    """Claims the directory. The system drops the lock when the process dies."""
+    ours = self._config, self.tokenizer, self.checkpoints, self.path / "metrics.jsonl"
+    if not self._record.exists() and any(path.exists() for path in ours):
+      raise UserError(
+        f"{self.path} holds files of another program; name another --workdir."
+      )
+    try:
+      lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+      raise UserError(
+        f"Another process is training in {self.path}; wait, or name another --workdir."
+      ) from None
+    with lock:
+      yield
+
+  def describe(self, config: ConfigDict, record: Record) -> None:
+    fields = {"format": FORMAT, **dataclasses.asdict(record)}
+    write_text(self._record, json.dumps(fields, indent=2) + "\n")
+    write_text(self._config, config.to_json(indent=2) + "\n")
