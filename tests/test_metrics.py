@@ -158,7 +158,8 @@ def test_plain_finds_the_words_of_any_script(text, words):
   [
     ("mmss", "кошка спит 2 часа", "plain"),
     ("mmss", "猫 在 睡觉", "plain"),
-    ("how2", "猫坐在垫子上", "plain"),
+    ("how2", "猫在睡觉", "plain"),
+    ("how2", "แมวนอนบนเสื่อ หมาวิ่งในสวน", "plain"),
     ("plain", "🐈 💤", "how2"),
   ],
 )

@@ -20,8 +20,6 @@ _SPACED = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
 _WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|{_SPACED}[{_SPACED}\p{{M}}]*", regex.V1)
 # Joiners, soft hyphens and the like sit inside words; the zero-width space parts them.
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.V1)
-# Text already cut into words has fewer unspaced letters than this between spaces.
-_LONGEST_MEAN_WORD = 4
 
 
 def folded_words(text: str) -> str:
@@ -39,7 +37,9 @@ def is_beyond_ascii(text: str) -> bool:
 
 
 def _is_unsegmented(text: str) -> bool:
-  return len(_UNSPACED_LETTER.findall(text)) > _LONGEST_MEAN_WORD * len(text.split())
+  """Once cut into words, such text has a space for every four letters or fewer."""
+  spaces = max(len(text.split()) - 1, 0)
+  return len(_UNSPACED_LETTER.findall(text)) > 2 + 4 * spaces
 
 
 @dataclass(frozen=True)
