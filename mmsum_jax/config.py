@@ -86,7 +86,7 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
       raise UserError(
         f"The config has no setting {key}. Did you mean --config.{close}?"
       )
-    config[key] = _parse(key, value, type(current[key]))
+    config.update_from_flattened_dict({key: _parse(key, value, type(current[key]))})
   for key, value in flatten(config).items():
     if expected := _fault(key, value):
       raise UserError(f"{key} is {value!r}; it must be {expected}.")

@@ -1,7 +1,4 @@
-"""Sets up the devices: one mesh axis, along which batches are split."""
-
-import os
-from pathlib import Path
+"""One mesh axis over the local devices, along which batches are split."""
 
 import jax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
@@ -18,11 +15,3 @@ def by_row(mesh: Mesh) -> NamedSharding:
 
 def replicated(mesh: Mesh) -> NamedSharding:
   return NamedSharding(mesh, PartitionSpec())
-
-
-def cache_compilations() -> None:
-  """Keeps compiled programs between runs, unless the user has chosen a place."""
-  if jax.config.values["jax_compilation_cache_dir"] is None:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    jax.config.update("jax_compilation_cache_dir", str(cache / "mmsum_jax" / "xla"))
-  jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -13,6 +13,12 @@ kaiming = nn.initializers.variance_scaling(2.0, "fan_in", "normal")
 kaiming_by_width = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
+def product(x: Array, kernel: Array) -> Array:
+  """x @ kernel. As one flat matrix product, its gradient needs no transposed copies."""
+  flat = x.reshape(-1, x.shape[-1]) @ kernel.astype(x.dtype)
+  return flat.reshape(*x.shape[:-1], -1)
+
+
 class Linear(nn.Module):
   features: int
   use_bias: bool = True
@@ -20,7 +26,7 @@ class Linear(nn.Module):
   @nn.compact
   def __call__(self, x: Array) -> Array:
     kernel = self.param("kernel", kaiming, (x.shape[-1], self.features))
-    y = x @ kernel.astype(x.dtype)
+    y = product(x, kernel)
     if self.use_bias:
       y += self.param("bias", nn.initializers.zeros, self.features).astype(x.dtype)
     return y

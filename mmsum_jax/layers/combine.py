@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from mmsum_jax.layers.attention import masked_softmax
-from mmsum_jax.layers.basic import Linear, kaiming
+from mmsum_jax.layers.basic import Linear, kaiming, product
 from mmsum_jax.structs import Array
 
 
@@ -28,12 +28,14 @@ class ForgetGate(nn.Module):
     )
     both = jnp.concatenate([forget[split:], memory], axis=1)
     if weights is None:
-      projected = other @ both
+      projected = product(other, both)
     else:  # einsum projects before or after attending, whichever is less work.
       projected = jnp.einsum(
         "bql,blf,fe->bqe", weights, other, both, optimize="optimal"
       )
-    keep = nn.sigmoid(own @ forget[:split] + projected[..., :width] + forget_bias)
+    keep = nn.sigmoid(
+      product(own, forget[:split]) + projected[..., :width] + forget_bias
+    )
     return keep * (projected[..., width:] + memory_bias)
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from mmsum_jax.data.tokenizers import START, UNKNOWN
 from mmsum_jax.layers import copy
-from mmsum_jax.layers.basic import Linear, kaiming_by_width
+from mmsum_jax.layers.basic import Linear, kaiming_by_width, product
 from mmsum_jax.structs import Array, Batch, Readout, Stream, Term
 
 
@@ -70,8 +70,7 @@ class Summarizer(nn.Module):
 
   def _logits(self, features: Array) -> Array:
     if self.tie_output:
-      tied = jnp.einsum("bse,ve->bsv", features, self.embedding.astype(self.dtype))
-      return tied.astype(jnp.float32) + self.output_bias
+      return product(features, self.embedding.T).astype(jnp.float32) + self.output_bias
     return self.output(features).astype(jnp.float32)
 
   def encode(self, sources: dict[str, Stream], *, train: bool = False) -> Memory:

@@ -1,0 +1,1 @@
+"""Speed benchmarks and long training runs; see docs/benchmarks.md."""
