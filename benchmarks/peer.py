@@ -1,4 +1,4 @@
-"""The peer: transformers' BART in eager PyTorch, text only, at MFN-Transformer's size."""
+"""The peer: transformers' BART in eager PyTorch, text only, at the size of our FT."""
 
 import torch
 import transformers

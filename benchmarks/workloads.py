@@ -13,13 +13,14 @@ from ml_collections import ConfigDict
 
 from mmsum_jax import config as configs
 from mmsum_jax import sharding
+from mmsum_jax.data.collate import Tokenized
+from mmsum_jax.data.pipeline import Batches
 from mmsum_jax.data.schema import Example, Examples
 from mmsum_jax.data.tokenizers import Words
 from mmsum_jax.decode import search_step
 from mmsum_jax.models import build
 from mmsum_jax.prepare import Source, open_dataset
 from mmsum_jax.steps import Trainer
-from mmsum_jax.train import Batches
 
 TEXT, CLIPS, TARGETS, FEATURE_WIDTH = 288, 176, 34, 2048  # How2's mean shape.
 BEAMS, SEARCH_STEPS = 6, 40
@@ -57,8 +58,8 @@ class System:
     self._rng = np.random.default_rng(0)
     self.reader = build.reader(self.config, Words(self._words), FEATURE_WIDTH)
     self.model = build.model(self.config, vocab_size)
-    self.trainer = Trainer(self.config, self.model, sharding.local_mesh())
-    self.state = self.trainer.initializer(self.reader)()
+    self.trainer = Trainer(self.config, self.model, self.reader, sharding.local_mesh())
+    self.state = self.trainer.initialize()
 
   def text(self, length: int) -> str:
     return " ".join(
@@ -69,14 +70,17 @@ class System:
     return self._rng.random((clips, FEATURE_WIDTH), np.float32).astype(np.float16)
 
   def batches(self, examples: Examples) -> Batches:
-    return Batches(self.config, examples, self.reader, "benchmark")
+    data, config = Tokenized(examples, self.reader, None), self.config
+    return Batches(
+      data, config.train.batch_size, config.data.buckets, self.trainer.mesh
+    )
 
   def mean_shape_batch(self) -> Any:
     examples = [
       Example(index, self.text(TEXT), self.text(TARGETS - 1), self.video(CLIPS))
       for index in range(self.config.train.batch_size)
     ]
-    return next(self.batches(examples).in_order())[1]
+    return next(iter(self.batches(examples)))[1]
 
   def train_on(self, batches: Any) -> None:
     for step, batch in enumerate(batches):
@@ -114,7 +118,8 @@ def train_how2(system: System) -> Work:
     split = open_dataset(system.config, Source(name, data_dir=name)).split("train")
   batches = system.batches(split)
   return Work(
-    lambda: system.train_on(b for _, b in batches.shuffled(range(_HOW2_BATCHES))), count
+    lambda: system.train_on(b for _, b in batches.shuffled(0, range(_HOW2_BATCHES))),
+    count,
   )
 
 

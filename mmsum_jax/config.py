@@ -2,7 +2,6 @@
 
 import ast
 import difflib
-import inspect
 import json
 import math
 import runpy
@@ -46,23 +45,26 @@ def _find(path: str) -> Path:
   raise UserError(f"There is no config file {path}. Did you mean {close[0]}?")
 
 
+def call(spec: str, function: str) -> Any:
+  """What the file's `get_config` or `get_table` returns for the spec's size."""
+  path, size = split_spec(spec)
+  try:
+    defined = runpy.run_path(str(_find(path)))
+    if function in defined:
+      return defined[function](size) if size else defined[function]()
+  except UserError:
+    raise
+  except Exception as error:  # The file may be the user's own, with any mistake in it.
+    raise UserError(f"{spec}: {error}") from None
+  raise UserError(
+    f"{path} defines no {function}(size). The files in configs/tables go with "
+    "--mode=table, and the other configs with the other modes."
+  )
+
+
 def load(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
   """The config that a spec such as "configs/mfn_trm.py:small" names."""
-  path, size = split_spec(spec)
-  get_config = runpy.run_path(str(_find(path))).get("get_config")
-  if get_config is None:
-    raise UserError(f"{path} defines no get_config(size); see configs/mfn_trm.py.")
-  try:
-    config = (
-      get_config(size)
-      if size and inspect.signature(get_config).parameters
-      else get_config()
-    )
-  except (AttributeError, KeyError, TypeError, ValueError) as error:
-    raise UserError(f"{spec}: {error}") from None
-  if "model" not in config:
-    raise UserError(f"{path} describes no system; a table needs --mode=table.")
-  return override(config, overrides or {})
+  return override(call(spec, "get_config"), overrides or {})
 
 
 def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
@@ -77,7 +79,7 @@ def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[st
 
 
 def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
-  """A checked copy with those settings changed; text is parsed as the setting's type."""
+  """A checked copy with those changes; text is parsed as the setting's type."""
   config = ConfigDict(json.loads(config.to_json())).lock()
   current = flatten(config)
   for key, value in overrides.items():
@@ -93,9 +95,9 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
   decode = config.decode
   if not decode.min_length <= decode.max_length <= config.data.max_summary_length:
     raise UserError(
-      f"decode.min_length ({decode.min_length}), decode.max_length ({decode.max_length}) "
-      f"and data.max_summary_length ({config.data.max_summary_length}) must not "
-      "decrease in that order."
+      f"These must not decrease in turn: decode.min_length ({decode.min_length}), "
+      f"decode.max_length ({decode.max_length}) and data.max_summary_length "
+      f"({config.data.max_summary_length})."
     )
   return config
 

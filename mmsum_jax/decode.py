@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 
 from mmsum_jax import sharding
 from mmsum_jax.console import progress
-from mmsum_jax.data import pipeline, plan
 from mmsum_jax.data.collate import Reader, Tokenized
+from mmsum_jax.data.pipeline import Batches
 from mmsum_jax.data.schema import Examples
 from mmsum_jax.data.tokenizers import END, START
 from mmsum_jax.models.summarizer import Summarizer
@@ -55,17 +55,19 @@ class Decoding:
     self._config, self._reader = config, reader.without_summaries()
     self._search = search_step(model, config.decode, reader.tokenizer.never_written)
 
-  def __call__(self, params: Any, examples: Examples, name: str = "input") -> list[str]:
-    data, size = Tokenized(examples, self._reader, name), self._config.decode.batch_size
-    buckets = plan.buckets(
-      data.lengths, size, self._config.data.buckets, _LENGTH_MULTIPLE
-    )
-    groups = plan.in_order(buckets, size)
-    batches = pipeline.batches(
-      data, groups, range(len(groups)), size, sharding.local_mesh()
+  def __call__(
+    self, params: Any, examples: Examples, name: str | None = "input"
+  ) -> list[str]:
+    """`name` is for the log; None reports no truncation."""
+    batches = Batches(
+      Tokenized(examples, self._reader, name),
+      self._config.decode.batch_size,
+      self._config.data.buckets,
+      sharding.local_mesh(),
+      _LENGTH_MULTIPLE,
     )
     summaries = [""] * len(examples)
-    with progress(f"Decoding {name}", total=len(examples)) as bar:
+    with progress("Decoding", total=len(examples)) as bar:
       for group, batch in batches:
         found = jax.device_get(self._search(params, batch))
         for row, index in enumerate(group.examples):

@@ -76,7 +76,7 @@ def _check_width(run: Run, data: Dataset) -> None:
   trained = run.record().feature_width
   if data.feature_width not in (0, trained):
     raise UserError(
-      f"{data.name} has features of width {data.feature_width}, but {run.path} was trained "
-      f"on {f'width {trained}' if trained else 'none'}. Use features from the same "
-      "extractor, or --visual=removed."
+      f"{data.name} has features of width {data.feature_width}, but {run.path} was "
+      f"trained on {f'width {trained}' if trained else 'none'}. Use features from the "
+      "same extractor, or --visual=removed."
     )

@@ -9,18 +9,17 @@ from mmsum_jax import evaluate, metrics
 from mmsum_jax.config import is_neural
 from mmsum_jax.data.dataset import Dataset
 from mmsum_jax.errors import UserError
-from mmsum_jax.prepare import Source, open_dataset
+from mmsum_jax.prepare import Source
 from mmsum_jax.rundir import Record, Run
 
 log = logging.getLogger(__name__)
 
 
 def train_and_score(
-  config: ConfigDict, run: Run, source: Source, options: evaluate.Options
+  config: ConfigDict, run: Run, data: Dataset, source: Source, options: evaluate.Options
 ) -> dict[str, Any] | None:
   """Trains or resumes, then scores; None if the corpus lacks the split to score."""
-  metrics.check(options.profile or "plain", options.metrics)
-  data = open_dataset(config, source)
+  metrics.check(options.profile or data.profile, options.metrics)
   if "train" not in data.sizes and config.model.get("method") != "lead":
     raise UserError(
       f"The corpus has no training examples, only {' and '.join(data.sizes)} ones. Add "
@@ -43,6 +42,6 @@ def train_and_score(
 
 def _claim(config: ConfigDict, run: Run, data: Dataset, source: Source) -> None:
   """Refuses to mix two runs. One that stopped before it made anything starts again."""
-  if run.has_checkpoint() or (run.exists() and (run.path / "eval").exists()):
+  if run.last_step() or (run.exists() and (run.path / "eval").exists()):
     run.check_resumable(config, data)
   run.describe(config, Record.of(data, source))

@@ -1,4 +1,4 @@
-"""The command line's flags. Importing this is quick, so mistakes are answered at once."""
+"""The command's flags. This imports little, so that mistakes are answered at once."""
 
 import difflib
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _STRINGS = {
   "corpus_dir": "The raw corpus: a How2 or JSONL folder, or one JSONL file.",
   "features_dir": "The folder of feature files, if they are not with the corpus.",
   "dataset": "A name that --mode=prepare printed, in place of --corpus_dir.",
-  "data_dir": "Where prepared data is kept. Default: $TFDS_DATA_DIR or ~/tensorflow_datasets.",
+  "data_dir": "Holds prepared data. Default: $TFDS_DATA_DIR or ~/tensorflow_datasets.",
   "input": "The JSONL file to summarise, or - for standard input.",
   "profile": "How to score: how2, mmss or plain. Default: the corpus's own.",
 }
@@ -41,16 +41,17 @@ def _define() -> flags.FlagValues:
   flags.DEFINE_enum("mode", "train", list(MODES), "What to do.", values)
   for name, about in _STRINGS.items():
     flags.DEFINE_string(name, None, about, values)
-  flags.DEFINE_string(
-    "split", "test", "The split to score: train, validation or test.", values
-  )
+  splits = ["train", "validation", "test"]
+  flags.DEFINE_enum("split", "test", splits, "train, validation or test.", values)
   flags.DEFINE_string("checkpoint", "best", "best, last or a step.", values)
   visuals = ["true", "swapped", "removed"]
-  flags.DEFINE_enum("visual", "true", visuals, "The videos to evaluate with.", values)
+  flags.DEFINE_enum(
+    "visual", "true", visuals, "The videos: true, swapped or removed.", values
+  )
   for name, about in _LISTS.items():
     flags.DEFINE_multi_string(name, [], about, values)
   formats = ["markdown", "csv", "latex"]
-  flags.DEFINE_enum("format", "markdown", formats, "The format of tables.", values)
+  flags.DEFINE_enum("format", "markdown", formats, "markdown, csv or latex.", values)
   about = "How many summaries to show side by side in a comparison; -1 is all."
   flags.DEFINE_integer("summaries", 0, about, lower_bound=-1, flag_values=values)
   return values
@@ -96,7 +97,6 @@ def parse(arguments: Sequence[str]) -> tuple[flags.FlagValues, dict[str, str]]:
     if values[name].value == "":  # Usually a shell variable that was not set.
       raise UserError(f"--{name} is empty; give it a value or leave it out.")
   for name in _LISTS:
-    values[name].value = [
-      x for given in values[name].value for x in given.split(",") if x
-    ]
+    items = ",".join(getattr(values, name)).split(",")
+    values[name].value = [item for item in items if item]
   return values, overrides

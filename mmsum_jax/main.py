@@ -1,4 +1,4 @@
-"""The `mmsum` command. Results go to standard output, and all else to standard error."""
+"""The `mmsum` command. Results go to standard output, all else to standard error."""
 
 import sys
 from collections.abc import Sequence

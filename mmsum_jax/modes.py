@@ -54,7 +54,7 @@ def _run(flags: FlagValues, may_be_sample: bool = True) -> Run:
 
 
 def _or_sample(source: Source, spec: str) -> tuple[Source, str]:
-  """With no data named, the sample; on the sample, the small size unless one is named."""
+  """With no data named, the sample; on that, the small size unless one is named."""
   if not source.named:
     if source.features_dir:
       raise UserError("--features_dir needs the corpus too; add --corpus_dir.")
@@ -80,7 +80,8 @@ def train_mode(flags: FlagValues, overrides: Overrides) -> None:
     if flags.config
     else configs.override(run.config(), overrides)
   )
-  if scores := train_and_score(config, run, source, options):
+  data = open_dataset(config, source)
+  if scores := train_and_score(config, run, data, source, options):
     files = (
       options.folder(run) / f"{name}.txt"
       for name in ("ids", "references", "hypotheses")
@@ -148,3 +149,21 @@ def compare_mode(flags: FlagValues, overrides: Overrides) -> None:
     seed=0,
   )
   print(report.rstrip("\n"))
+
+
+def table_mode(flags: FlagValues, overrides: Overrides) -> None:
+  from mmsum_jax import table
+
+  _require(flags, "config")
+  source, spec = _or_sample(_source(flags), flags.config)
+  chosen = table.select(configs.call(spec, "get_table"), flags.rows)
+  size = configs.split_spec(spec)[1]
+  default = "-".join(filter(None, ["tables", size, "sample" * source.sample]))
+  workdir = Path(flags.workdir or Path("runs", default))
+  options = _options(flags)
+  results = table.train_rows(chosen, overrides, flags.seeds, workdir, source, options)
+  corpus = (
+    "the synthetic sample" if source.sample else flags.corpus_dir or flags.dataset
+  )
+  measured_on = f"the {options.name} split of {corpus}, at size {size or 'full'}"
+  print(table.render(chosen, results, measured_on, flags.format))

@@ -94,7 +94,8 @@ def _check_inputs(config: ConfigDict, data: Dataset) -> None:
       "the rows, or use a video-only config such as configs/baselines/mt.py."
     )
   if "visual" in reads and data.with_visual < total:
-    fault = f"{total - data.with_visual:,} of the {total:,} examples of {data.name} have no features"
+    missing = f"{total - data.with_visual:,} of the {total:,} examples"
+    fault = f"{missing} of {data.name} have no features"
     if config.data.missing_visual != "allow":
       raise UserError(
         f"{fault}. Prepare the corpus with this config, or pass "

@@ -22,7 +22,8 @@ _FREE_ON_RESUME = (
   "train.validate_every", "decode.", "precision", "data.corpus", "data.missing_visual",
 )  # fmt: skip
 _FREE_IN_USE = (
-  "decode.", "precision", "seed", "data.corpus", "data.missing_visual", "data.transcripts",
+  "decode.", "precision", "seed", "data.corpus", "data.missing_visual",
+  "data.transcripts",
 )  # fmt: skip
 
 
@@ -58,9 +59,10 @@ class Run:
   def exists(self) -> bool:
     return self._record.is_file() and self._config.is_file()
 
-  def has_checkpoint(self) -> bool:
-    # Orbax gives a checkpoint its plain number only once it is whole.
-    return any(folder.name.isdigit() for folder in self.checkpoints.glob("*"))
+  def last_step(self) -> int:
+    """That of the last checkpoint, or 0. Orbax numbers one only once it is whole."""
+    names = (folder.name for folder in self.checkpoints.glob("*"))
+    return max((int(name) for name in names if name.isdigit()), default=0)
 
   def record(self) -> Record:
     if not self.exists():

@@ -43,7 +43,8 @@ def top_k(scores: Array, k: int) -> tuple[Array, Array]:
   """Exactly the top k of [B, N]: they lie in the k blocks with the greatest maxima."""
   rows, size = scores.shape
   if size <= k * _BLOCK:
-    return tuple(jax.lax.top_k(scores, k))
+    values, places = jax.lax.top_k(scores, k)
+    return values, places
   padded = jnp.pad(scores, ((0, 0), (0, -size % _BLOCK)), constant_values=-jnp.inf)
   blocks = padded.reshape(rows, -1, _BLOCK)
   _, chosen = jax.lax.top_k(blocks.max(axis=-1), k)

@@ -23,36 +23,31 @@ class State(NamedTuple):
 class Trainer:
   """The same seed, step and batch give the same update, so nothing else is saved."""
 
-  def __init__(self, config: ConfigDict, model: Summarizer, mesh: jax.sharding.Mesh):
-    self._model, self._seed = model, config.seed
-    self._everywhere = sharding.replicated(mesh)
+  def __init__(
+    self, config: ConfigDict, model: Summarizer, reader: Reader, mesh: jax.sharding.Mesh
+  ):
+    self.model, self.mesh = model, mesh
+    self._reader, self._seed = reader, config.seed
+    everywhere = sharding.replicated(mesh)
     settings = config.train
     self._optimizer = optax.chain(
       optax.clip_by_global_norm(settings.clip_norm),
       optax.adam(_learning_rate(settings), settings.beta1, settings.beta2),
     )
-    self.update = jax.jit(
-      self._update, donate_argnums=0, out_shardings=self._everywhere
-    )
+    self.initialize = jax.jit(self._initialize, out_shardings=everywhere)
+    self.update = jax.jit(self._update, donate_argnums=0, out_shardings=everywhere)
     self.loss = jax.jit(self._loss)
 
   def _key(self, purpose: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(self._seed), purpose)
 
-  def initializer(self, reader: Reader) -> Any:
-    """A jitted function of no arguments that makes the first state."""
-
-    def initialize() -> State:
-      params = build.initial_params(self._model, reader, self._key(0))
-      return State(params, self._optimizer.init(params))
-
-    return jax.jit(initialize, out_shardings=self._everywhere)
+  def _initialize(self) -> State:
+    params = build.initial_params(self.model, self._reader, self._key(0))
+    return State(params, self._optimizer.init(params))
 
   def _loss(self, params: Any, batch: Batch, dropout: jax.Array | None = None) -> Term:
     rngs = {} if dropout is None else {"dropout": dropout}
-    term: Any = self._model.apply(
-      {"params": params}, batch, train=bool(rngs), rngs=rngs
-    )
+    term: Any = self.model.apply({"params": params}, batch, train=bool(rngs), rngs=rngs)
     return term
 
   def _update(

@@ -37,7 +37,7 @@ def load(run: Run, config: ConfigDict, checkpoint: str, data_dir: str | None) ->
 
 
 def _neural(run: Run, config: ConfigDict, checkpoint: str) -> System:
-  if not run.has_checkpoint():
+  if not run.last_step():
     raise UserError(f"{run.path} has no checkpoint yet; train it first.")
   # Imported here, so that baselines and mistakes do not wait for JAX.
   import jax

@@ -42,8 +42,9 @@ class How2(CorpusBuilder):
     if not folders:
       (other,) = _FOLDER_PREFIXES.keys() - {transcripts}
       raise UserError(
-        f"{path} has no {transcripts} transcripts ({_FOLDER_PREFIXES[transcripts]}train "
-        f"and its siblings). Add them, or pass --config.data.transcripts={other}."
+        f"{path} has no {transcripts} transcripts, such as "
+        f"{_FOLDER_PREFIXES[transcripts]}train. Add them, or pass "
+        f"--config.data.transcripts={other}."
       )
     if features_dir is None:
       text = next(iter(folders.values())).parent
@@ -73,7 +74,7 @@ def _read_official(folder: Path, features_dir: Path) -> list[Row]:
   ids = [name for name in texts if name in summaries]
   if not ids and (texts or summaries):
     raise UserError(
-      f"{text_file} and {summary_file} share no id. Start each line with the video's id."
+      f"{text_file} and {summary_file} share no id. Start each line with its video's."
     )
   for path, own, other in (
     (text_file, texts, summaries),

@@ -44,13 +44,14 @@ class Reader:
 class Tokenized:
   """Examples ready for batching. Ids stay in memory; features stay where they are."""
 
-  def __init__(self, examples: Examples, reader: Reader, name: str):
+  def __init__(self, examples: Examples, reader: Reader, name: str | None):
+    """Truncation is logged under `name`, if there is one."""
     self._examples, self._reader = examples, reader
     self._tokens: dict[str, list[np.ndarray]] = {
       stream: [] for stream in reader.limits if stream != "visual"
     }
     full = np.zeros((len(examples), len(reader.limits)), np.int64)
-    bar = progress(f"Tokenising {name}", each(examples), total=len(examples))
+    bar = progress("Tokenising", each(examples), total=len(examples))
     for index, example in enumerate(bar):
       for column, (stream, limit) in enumerate(reader.limits.items()):
         if stream == "visual":
@@ -67,7 +68,7 @@ class Tokenized:
       zip(reader.limits, (full > limits).sum(0).tolist(), strict=True)
     )
     for stream, count in self.truncated.items():
-      if count:
+      if count and name:
         log.info(
           f"Truncated the {stream} of {count:,} of {len(examples):,} {name} examples "
           f"to data.max_{stream}_length={reader.limits[stream]}."

@@ -55,11 +55,13 @@ class Dataset:
   with_text: int
   with_visual: int
 
+  def require(self, split: str) -> None:
+    if split not in self.sizes:
+      known = ", ".join(self.sizes)
+      raise UserError(f"{self.name} has no {split} split; choose --split from {known}.")
+
   def split(self, name: str) -> Split:
-    if name not in self.sizes:
-      raise UserError(
-        f"{self.name} has no {name} split; choose --split from {', '.join(self.sizes)}."
-      )
+    self.require(name)
     shards = sorted(self.folder.glob(f"*-{name}.tfrecord-*"))
     records = [record for shard in shards for record in tfrecord.read(shard)]
     if len(records) != self.sizes[name]:

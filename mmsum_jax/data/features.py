@@ -85,7 +85,7 @@ def common_width(paths: Iterable[Path]) -> int:
 
 
 def settle(rows: Sequence[Row], config: ConfigDict) -> list[Row]:
-  """Keeps the feature files that the config reads, and applies `data.missing_visual`."""
+  """Keeps the feature files that the config reads, under `data.missing_visual`."""
   wanted = "visual" in streams_read(config)
   settled, missing = [], []
   for row in rows:

@@ -7,30 +7,57 @@ import grain
 import jax
 
 from mmsum_jax import sharding
+from mmsum_jax.data import plan
 from mmsum_jax.data.collate import Tokenized
 from mmsum_jax.data.plan import Group, Schedule
 from mmsum_jax.structs import Batch
 
 
-def batches(
-  data: Tokenized,
-  plan: Schedule | Sequence[Group],
-  steps: range,
-  batch_size: int,
-  mesh: jax.sharding.Mesh,
-) -> Iterator[tuple[Group, Batch]]:
-  """Yields the plan's batches for those steps, with filler rows up to a fixed count."""
-  rows = -(-min(batch_size, len(data.lengths)) // mesh.size) * mesh.size
+class Batches:
+  """Examples in length buckets, to be shuffled for training or read once through.
 
-  def load(step: int) -> tuple[Group, Batch]:
-    group = plan[step]
-    filled = [[index] for index in group.examples]
-    batch = data.collate(filled + [[]] * (rows - len(filled)), group.shape)
-    return group, jax.device_put(batch, sharding.by_row(mesh))
+  Filler rows bring every batch to one size, which divides over the devices.
+  """
 
-  # One thread cannot fill the link to an accelerator; on a CPU more only compete.
-  threads = 1 if jax.default_backend() == "cpu" else 4
-  options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 1)
-  dataset = grain.MapDataset.source(steps).map(load).to_iter_dataset(options)
-  with contextlib.closing(iter(dataset)) as iterator:
-    yield from iterator
+  def __init__(
+    self,
+    data: Tokenized,
+    batch_size: int,
+    buckets: int,
+    mesh: jax.sharding.Mesh,
+    length_multiple: int = 8,
+  ):
+    self._data, self._batch_size, self._mesh = data, batch_size, mesh
+    self._buckets = plan.buckets(data.lengths, batch_size, buckets, length_multiple)
+    self._groups = plan.in_order(self._buckets, batch_size)
+    self._rows = -(-min(batch_size, len(data.lengths)) // mesh.size) * mesh.size
+
+  @property
+  def padding(self) -> float:
+    """The share of the examples' slots that hold nothing."""
+    slots = sum(len(bucket.examples) * sum(bucket.shape) for bucket in self._buckets)
+    return 1 - float(self._data.lengths.sum()) / slots
+
+  def __len__(self) -> int:
+    return len(self._groups)
+
+  def __iter__(self) -> Iterator[tuple[Group, Batch]]:
+    return self._prefetch(self._groups, range(len(self)))
+
+  def shuffled(self, seed: int, steps: range) -> Iterator[tuple[Group, Batch]]:
+    return self._prefetch(Schedule(self._buckets, self._batch_size, seed), steps)
+
+  def _load(self, group: Group) -> tuple[Group, Batch]:
+    rows = [[index] for index in group.examples]
+    batch = self._data.collate(rows + [[]] * (self._rows - len(rows)), group.shape)
+    return group, jax.device_put(batch, sharding.by_row(self._mesh))
+
+  def _prefetch(
+    self, groups: Schedule | Sequence[Group], steps: range
+  ) -> Iterator[tuple[Group, Batch]]:
+    # One thread cannot fill the link to an accelerator; on a CPU more only compete.
+    threads = 1 if jax.default_backend() == "cpu" else 4
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 1)
+    dataset = grain.MapDataset.source(steps).map(groups.__getitem__).map(self._load)
+    with contextlib.closing(iter(dataset.to_iter_dataset(options))) as iterator:
+      yield from iterator

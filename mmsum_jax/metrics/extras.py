@@ -18,7 +18,7 @@ def require(metric: str) -> None:
   extra = metric.partition("_")[0]
   steps = []
   if not all(map(importlib.util.find_spec, _MODULES.get(extra, ()))):
-    steps.append(f"run: pip install 'mmsum-jax[{extra}]'")
+    steps.append(f"run, in a clone of mmsum-jax: pip install '.[{extra}]'")
   if extra == "meteor" and not shutil.which("java"):
     steps.append("put Java on the PATH (on Debian: apt install default-jre-headless)")
   if steps:

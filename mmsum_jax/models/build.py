@@ -31,7 +31,7 @@ def _part(config: ConfigDict, slot: str, package: str, **known: Any) -> Any:
     raise UserError(f"model.{slot} cannot be built as {name}: {error}") from None
   if "heads" in settings and built.width % built.heads:
     raise UserError(
-      f"model.{slot}.width ({built.width}) must be a multiple of its heads ({built.heads})."
+      f"model.{slot}.width must be a multiple of its heads, {built.heads}."
     )
   return built
 
@@ -83,7 +83,7 @@ def reader(config: ConfigDict, tokenizer: Tokenizer, feature_width: int) -> Read
 
 
 def initial_params(summarizer: Summarizer, reader: Reader, key: jax.Array) -> Any:
-  filler = Tokenized([Example("", "")], reader, "").collate(
+  filler = Tokenized([Example("", "")], reader, None).collate(
     [[]], [8] * len(reader.limits)
   )
   return summarizer.init(key, filler, train=False)["params"]

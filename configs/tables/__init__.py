@@ -1,0 +1,1 @@
+"""The papers' tables: each `get_table(size)` returns rows for --mode=table."""

@@ -1,0 +1,123 @@
+"""Trains the rows of a paper's table, and prints their scores beside the published."""
+
+import dataclasses
+import json
+import logging
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from mmsum_jax import config as configs
+from mmsum_jax import tabular
+from mmsum_jax.configs.tables.base import Row, Table
+from mmsum_jax.data.dataset import Dataset
+from mmsum_jax.errors import UserError
+from mmsum_jax.evaluate import Options
+from mmsum_jax.experiment import train_and_score
+from mmsum_jax.prepare import Source, open_dataset
+from mmsum_jax.rundir import Run
+from mmsum_jax.textfiles import write_text
+
+log = logging.getLogger(__name__)
+Scores = Mapping[str, Any]
+
+
+def select(table: Table, names: Sequence[str]) -> Table:
+  """Keeps the rows with those names, or with those numbers in the paper."""
+
+  def names_of(row: Row) -> set[str]:
+    return {row.name, row.label.split()[0]} if row.label[0].isdigit() else {row.name}
+
+  if unknown := set(names).difference(*map(names_of, table.rows)):
+    known = ", ".join(row.name for row in table.rows)
+    raise UserError(f"The table has no row {min(unknown)}; choose --rows from {known}.")
+  rows = [row for row in table.rows if not names or names_of(row) & set(names)]
+  return dataclasses.replace(table, rows=rows)
+
+
+def train_rows(
+  table: Table,
+  overrides: Mapping[str, str],
+  seeds: Sequence[str],
+  workdir: Path,
+  source: Source,
+  options: Options,
+) -> dict[str, list[Scores]]:
+  """Each row's scores for each seed. All is checked before the first row trains."""
+  jobs = []
+  datasets: dict[tuple[Any, ...], Dataset] = {}
+  for row in table.rows:
+    config = configs.override(row.config, overrides)
+    inputs = config.data.transcripts, configs.streams_read(config)
+    if inputs not in datasets:
+      datasets[inputs] = open_dataset(config, source)
+      datasets[inputs].require(options.split)
+    for seed in dict.fromkeys(seeds or [config.seed]):
+      jobs.append(
+        (row.name, configs.override(config, {"seed": seed}), datasets[inputs])
+      )
+
+  results: dict[str, list[Scores]] = {row.name: [] for row in table.rows}
+  for number, (name, config, data) in enumerate(jobs, 1):
+    log.info(f"Run {number} of {len(jobs)}: {name}, seed {config.seed}")
+    run = Run(workdir / name / f"seed{config.seed}")
+    results[name].append(_finish(config, run, data, source, options))
+  return results
+
+
+def _finish(
+  config: ConfigDict, run: Run, data: Dataset, source: Source, options: Options
+) -> Scores:
+  """The run's scores, which are reused only if nothing that led to them has changed."""
+  asked = {
+    "config": config.to_dict(),
+    "data": data.digest,
+    **dataclasses.asdict(options),
+  }
+  marker = run.path / "finished.json"
+  if (
+    marker.exists() and (finished := json.loads(marker.read_bytes()))["asked"] == asked
+  ):
+    log.info("Finished earlier; skipped.")
+    return finished["scores"]
+  scores = train_and_score(config, run, data, source, options)
+  assert scores is not None
+  write_text(marker, json.dumps({"asked": asked, "scores": scores}, indent=2) + "\n")
+  return scores
+
+
+def render(
+  table: Table, results: Mapping[str, list[Scores]], measured_on: str, format: str
+) -> str:
+  """Two lines a row: our mean and standard deviation over seeds, then the paper's."""
+  profile = next(iter(results.values()))[0]["profile"]
+
+  def cells(metric: str, values: Sequence[float]) -> list[str]:
+    digits = 3 if metric == "cider" else 1
+    mean = f"{statistics.mean(values):.{digits}f}" if values else ""
+    spread = f"{statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+    return (
+      [mean, spread] if format == "csv" else [f"{mean} ± {spread}" if spread else mean]
+    )
+
+  header = ["row", "method", "source", "seeds"]
+  for metric in table.metrics:
+    header += [metric, f"{metric} sd"] if format == "csv" else [metric]
+  lines = []
+  for row in table.rows:
+    runs = results[row.name]
+    ours = [row.name, row.label, f"measured ({profile} profile)", str(len(runs))]
+    theirs = [row.name, row.label, "published", ""]
+    for metric, published in zip(table.metrics, row.published, strict=True):
+      ours += cells(metric, [scores[metric] for scores in runs if metric in scores])
+      theirs += cells(metric, [published])
+    lines += [ours, theirs]
+  text = tabular.render(header, lines, format)
+  caption = f"{table.title}. Measured on {measured_on}."
+  if format != "markdown":
+    log.info(caption)
+    return text
+  return f"{caption}\n\n{text}"
