@@ -29,7 +29,7 @@ def sentences(seed, count=40):
 )
 def test_a_missing_extra_says_how_to_install_it(monkeypatch, name, extra):
   monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
-  with pytest.raises(UserError, match=rf"pip install 'mmsum-jax\[{extra}\]'"):
+  with pytest.raises(UserError, match=rf"pip install '\.\[{extra}\]'"):
     metrics.score(["a"], ["a"], metrics=["rouge1", name])
 
 

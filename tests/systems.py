@@ -1,0 +1,72 @@
+"""A tiny instance of any neural config, with a few examples."""
+
+import functools
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import mmsum_jax
+from mmsum_jax import config as configs
+from mmsum_jax import sharding
+from mmsum_jax.data.collate import Tokenized
+from mmsum_jax.data.schema import Example
+from mmsum_jax.data.tokenizers import Words
+from mmsum_jax.models import build
+from mmsum_jax.steps import Trainer
+from tests import corpora
+
+_CONFIGS = Path(mmsum_jax.__file__).parent / "configs"
+NEURAL = {
+  path.stem: str(path)
+  for folder in (_CONFIGS, _CONFIGS / "baselines")
+  for path in sorted(folder.glob("*.py"))
+  if "def get_config" in path.read_text() and configs.is_neural(configs.load(str(path)))
+}
+
+
+def examples(count):
+  """The second has no video, the third no text; "string" is an unknown word."""
+  rng = np.random.default_rng(0)
+  made = []
+  for index in range(count):
+    text = "" if index == 2 else corpora.sentence(rng, 2, 7) + " string"
+    summary = "string " + corpora.sentence(rng, 1, 6)
+    video = rng.normal(size=(rng.integers(1, 8), corpora.WIDTH)).astype(np.float16)
+    made.append(Example(index, text, summary, None if index == 1 else video))
+  return made
+
+
+class System:
+  def __init__(self, config, count=4, mesh=None):
+    self.config, self.mesh = config, mesh or sharding.local_mesh()
+    self.tokenizer = Words([word for word in corpora.WORDS if word != "string"])
+    self.reader = build.reader(config, self.tokenizer, corpora.WIDTH)
+    self.model = build.model(config, self.tokenizer.size)
+    self.data = Tokenized(examples(count), self.reader, "test")
+    self.trainer = Trainer(config, self.model, self.reader, self.mesh)
+    self.initialize = self.trainer.initialize
+
+  @functools.cached_property
+  def params(self):
+    """Moved off their initial values, where zero biases would hide mistakes."""
+    rng = np.random.default_rng(1)
+    noisy = lambda x: x + rng.normal(0, 0.1, x.shape).astype(np.float32)  # noqa: E731
+    return jax.tree.map(noisy, jax.device_get(self.initialize().params))
+
+  def batch(self, rows=((0,), (1,), (2,), (3,)), length=8):
+    return self.data.collate(rows, [length] * len(self.reader.limits))
+
+  def apply(self, params, *arguments, method):
+    return self.model.apply({"params": params}, *arguments, method=method)
+
+  @functools.cached_property
+  def measure(self):
+    """batch -> token log-likelihoods, and the gradient of their sum."""
+
+    def total(params, batch):
+      scores = self.apply(params, batch, method="log_likelihoods")
+      return scores.sum(), scores
+
+    gradient = jax.jit(jax.grad(total, has_aux=True))
+    return lambda batch: jax.device_get(gradient(self.params, batch))[::-1]

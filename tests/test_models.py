@@ -1,0 +1,169 @@
+"""Invariants that hold for every neural config, and for the ablations."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mmsum_jax import config as configs
+from mmsum_jax import sharding
+from mmsum_jax.checkpoints import Checkpoints
+from mmsum_jax.configs.tables import mfn
+from mmsum_jax.data.tokenizers import END, START
+from mmsum_jax.decode import search_step
+from mmsum_jax.steps import State
+from mmsum_jax.structs import Batch
+from tests.systems import NEURAL, System
+
+_AUTHORS = {
+  "model.fusion.sequential": True,
+  "model.decoder.hierarchical_layers": 1,
+  "model.decoder.layers": 2,
+}
+_ABLATIONS = [
+  f"{family}-{change}"
+  for family in ("mfn_rnn", "mfn_trm")
+  for change in ("t2vf", "t2vf_ffg", "v2tf", "v2tf_ffg", "no_ffg", "ffg_on_hfd-deeper")
+]
+_QUICK = [*NEURAL, "authors", "mfn_rnn-ffg_on_hfd-deeper"]
+_SLOW = [pytest.param(n, marks=pytest.mark.slow) for n in _ABLATIONS if n not in _QUICK]
+
+
+@pytest.fixture(scope="module", params=_QUICK + _SLOW)
+def system(request):
+  if request.param == "authors":
+    return System(configs.load("configs/mfn_trm.py:tiny", _AUTHORS))
+  if request.param in NEURAL:
+    return System(configs.load(f"{NEURAL[request.param]}:tiny"))
+  return System(mfn.system(request.param, "tiny"))
+
+
+def assert_trees_close(actual, expected):
+  jax.tree.map(
+    functools.partial(assert_allclose, rtol=1e-4, atol=2e-4), actual, expected
+  )
+
+
+def test_padding_garbage_filler_and_packing_change_no_score_or_gradient(system):
+  plain = system.batch()
+  scores, gradient = system.measure(plain)
+  rng = np.random.default_rng(0)
+
+  def spoil(stream):
+    garbage = rng.integers(0, 60_000, stream.values.shape).astype(stream.values.dtype)
+    stream.values[stream.segments == 0] = garbage[stream.segments == 0]
+    return stream
+
+  for rows in [[0], [], [1], [2], [3]], [[0, 1], [], [2, 3], [], []]:
+    wide = system.batch(rows, length=20)
+    wide = Batch(
+      {name: spoil(s) for name, s in wide.sources.items()}, spoil(wide.target)
+    )
+    wide_scores, wide_gradient = system.measure(wide)
+    assert_trees_close(
+      wide_scores[wide.target.segments > 0], scores[plain.target.segments > 0]
+    )
+    assert_trees_close(wide_gradient, gradient)
+
+
+def test_batch_mates_change_nothing(system):
+  together, _ = system.measure(system.batch())
+  for index in range(4):
+    alone, _ = system.measure(system.batch([[index], [], [], []]))
+    assert_allclose(alone[0], together[index], atol=1e-5)
+
+
+def test_gradients_are_finite_with_missing_inputs_and_reach_every_weight(system):
+  _, gradient = system.measure(system.batch())
+  for path, leaf in jax.tree.leaves_with_path(gradient):
+    assert np.isfinite(leaf).all(), path
+    # A key's bias shifts all of a query's scores alike, so softmax ignores it.
+    assert leaf.any() or jax.tree_util.keystr(path).endswith("['key']['bias']"), path
+
+
+def test_a_target_token_affects_only_what_follows_it(system):
+  batch = system.batch()
+  before, _ = system.measure(batch)
+  batch.target.values[:, 1] = np.where(batch.target.values[:, 1] == 4, 5, 4)
+  after, _ = system.measure(batch)
+  assert_array_equal(after[:, 0], before[:, 0])
+  assert (after[:, 2] != before[:, 2]).all()
+
+
+def test_every_input_stream_matters(system):
+  before, _ = system.measure(system.batch())
+  for name in system.batch().sources:
+    batch = system.batch()
+    batch.sources[name].values[0, 0] += 1
+    assert not np.allclose(system.measure(batch)[0][0], before[0], atol=1e-5), name
+
+
+def test_step_decoding_equals_teacher_forcing_while_beams_are_reordered(system):
+  steps, beams = 20, 3  # Past the first span of the self-attention history.
+  batch = system.batch([[0], [1], [2], [3], []], length=steps)
+  rng, rows = np.random.default_rng(0), np.arange(5)[:, None]
+  apply = functools.partial(system.apply, system.params)
+  memory = jax.jit(functools.partial(apply, method="encode"))(batch.sources)
+  cache = apply(memory, beams, steps, method="start")
+  step = jax.jit(functools.partial(apply, method="step"))
+  paths, scores = np.full((5, beams, 1), START), np.zeros((5, beams, 0))
+  parents = np.zeros((5, beams), int)
+  for index in range(steps):
+    log_probs, cache = step(memory, cache, paths[..., -1], parents, index)
+    assert_allclose(np.exp(log_probs).sum(axis=-1), 1, atol=1e-5)
+    parents = rng.integers(beams, size=(5, beams))
+    offered = np.asarray(log_probs)[rows, parents]
+    tokens = np.where(np.isfinite(offered), rng.random(offered.shape), 0).argmax(
+      axis=-1
+    )
+    chosen = np.take_along_axis(offered, tokens[..., None], axis=-1)
+    paths = np.concatenate([paths[rows, parents], tokens[..., None]], axis=-1)
+    scores = np.concatenate([scores[rows, parents], chosen], axis=-1)
+  batch.target.segments[:], batch.target.positions[:] = 1, np.arange(steps)
+  for beam in range(beams):
+    batch.target.values[:] = paths[:, beam, 1:]
+    assert_allclose(scores[:, beam], system.measure(batch)[0], atol=1e-4)
+
+
+def test_training_memorises_and_search_finds_it_after_a_checkpoint(system, tmp_path):
+  state, batch, losses = system.initialize(), system.batch([[0], [3]]), []
+  for step in range(80):
+    state, metrics = system.trainer.update(state, batch, np.int32(step))
+    losses.append(float(metrics["loss"]))
+  assert losses[-1] < losses[0] / 5
+
+  with Checkpoints(tmp_path, writable=True) as checkpoints:
+    checkpoints.save(80, state, None)
+  with Checkpoints(tmp_path) as checkpoints:
+    shapes = system.initialize.eval_shape()._asdict()
+    restored = State(
+      **checkpoints.restore(80, sharding.replicated(system.mesh), **shapes)
+    )
+  jax.tree.map(assert_array_equal, restored, state)
+
+  search = search_step(
+    system.model, system.config.decode, system.tokenizer.never_written
+  )
+  found = search(restored.params, dataclasses.replace(batch, target=None))
+  for tokens, length, wanted in zip(
+    found.tokens, found.lengths, batch.target.values, strict=True
+  ):
+    assert tokens[:length].tolist() == wanted[: wanted.tolist().index(END)].tolist()
+
+
+@pytest.mark.parametrize("name", ["mfn_trm", "mfn_rnn", "pg"])
+def test_bfloat16_stays_near_float32_and_can_search(name):
+  full, half = (
+    System(configs.load(f"{NEURAL[name]}:tiny", {"precision": precision}))
+    for precision in ("float32", "bfloat16")
+  )
+  exact = full.trainer.loss(full.params, full.batch()).mean
+  scores, gradient = half.measure(half.batch())
+  rounded = -scores.sum() / (half.batch().target.segments > 0).sum()
+  assert rounded != exact and rounded == pytest.approx(float(exact), rel=0.02)
+  assert {leaf.dtype for leaf in jax.tree.leaves(gradient)} == {np.dtype("float32")}
+  search = search_step(half.model, half.config.decode, ())
+  assert np.isfinite(search(half.params, half.batch([[0]])).scores).all()
