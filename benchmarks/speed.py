@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import os
 import statistics
 import time
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from absl import app, flags
 
 from benchmarks import workloads
 from benchmarks.workloads import Work
-from mmsum_jax import console, runtime
+from mmsum_jax import console
 
 _ROWS = flags.DEFINE_list(
   "rows", [], "Such as mfn_trm/train/16. Default: all for this hardware."
@@ -62,9 +61,7 @@ def peer_speed(workload: str, batch_size: int, vocab_size: int) -> float | None:
 
 
 def main(_: Sequence[str]) -> None:
-  os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Room for the peer.
   console.show_logs()
-  runtime.configure()
   on_cpu = jax.default_backend() == "cpu"
   vocab_size = _VOCAB.value or (16_384 if on_cpu else 78_123)
   devices = f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}"

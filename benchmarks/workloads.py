@@ -125,9 +125,7 @@ def train_how2(system: System) -> Work:
 
 def search(system: System) -> Work:
   """Beam search for a fixed number of steps, encoder included."""
-  find = search_step(
-    system.model, system.config.decode, system.reader.tokenizer.never_written
-  )
+  find = search_step(system.model, system.config.decode)
   batch = system.mean_shape_batch()
   return Work(
     lambda: jax.device_get(find(system.state.params, batch)),

@@ -11,7 +11,11 @@ Part = dict[str, Any]
 
 
 def features(size: str) -> Part:
-  return {"part": "features.FeatureEncoder", "project_to": by_size(size, 0, 128, 16)}
+  return {
+    "part": "features.FeatureEncoder",
+    "project_to": by_size(size, 0, 128, 16),
+    "dropout": 0.0,
+  }
 
 
 def cross_fusion() -> Part:

@@ -13,7 +13,7 @@ from mmsum_jax.console import progress
 from mmsum_jax.data.collate import Reader, Tokenized
 from mmsum_jax.data.pipeline import Batches
 from mmsum_jax.data.schema import Examples
-from mmsum_jax.data.tokenizers import END, START
+from mmsum_jax.data.tokenizers import END, NEVER_WRITTEN, START
 from mmsum_jax.models.summarizer import Summarizer
 from mmsum_jax.search import BeamSearch, Found
 from mmsum_jax.structs import Batch
@@ -22,7 +22,7 @@ _LENGTH_MULTIPLE = 32  # Coarse, so that new inputs tend to meet compiled shapes
 
 
 def search_step(
-  model: Summarizer, settings: ConfigDict, banned: tuple[int, ...]
+  model: Summarizer, settings: ConfigDict
 ) -> Callable[[Any, Batch], Found]:
   """The jitted search over a batch, encoder included; `settings` is `config.decode`."""
   search = BeamSearch(
@@ -32,7 +32,7 @@ def search_step(
     settings.max_length,
     START,
     END,
-    banned,
+    NEVER_WRITTEN,
   )
 
   @jax.jit
@@ -53,7 +53,7 @@ class Decoding:
 
   def __init__(self, config: ConfigDict, model: Summarizer, reader: Reader):
     self._config, self._reader = config, reader.without_summaries()
-    self._search = search_step(model, config.decode, reader.tokenizer.never_written)
+    self._search = search_step(model, config.decode)
 
   def __call__(
     self, params: Any, examples: Examples, name: str | None = "input"

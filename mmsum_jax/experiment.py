@@ -28,9 +28,8 @@ def train_and_score(
   with run.writing():
     _claim(config, run, data, source)
     if is_neural(config):
-      from mmsum_jax import runtime, train  # Only these systems wait for JAX.
+      from mmsum_jax import train  # Only these systems wait for JAX.
 
-      runtime.configure()
       train.fit(config, run, data)
     if options.split not in data.sizes:
       log.info(

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmsum_jax import flags
+from mmsum_jax import flags, runtime
 from mmsum_jax.errors import UserError
 
 
@@ -35,6 +35,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def run() -> None:
+  runtime.configure()
   sys.exit(main(sys.argv[1:]))
 
 

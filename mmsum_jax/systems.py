@@ -42,13 +42,12 @@ def _neural(run: Run, config: ConfigDict, checkpoint: str) -> System:
   # Imported here, so that baselines and mistakes do not wait for JAX.
   import jax
 
-  from mmsum_jax import runtime, sharding
+  from mmsum_jax import sharding
   from mmsum_jax.checkpoints import Checkpoints
   from mmsum_jax.data import tokenizers
   from mmsum_jax.decode import Decoding
   from mmsum_jax.models import build
 
-  runtime.configure()
   tokenizer = tokenizers.load(run.tokenizer, config.data.tokenizer)
   reader = build.reader(config, tokenizer, run.record().feature_width)
   model = build.model(config, tokenizer.size)

@@ -144,9 +144,7 @@ def test_training_memorises_and_search_finds_it_after_a_checkpoint(system, tmp_p
     )
   jax.tree.map(assert_array_equal, restored, state)
 
-  search = search_step(
-    system.model, system.config.decode, system.tokenizer.never_written
-  )
+  search = search_step(system.model, system.config.decode)
   found = search(restored.params, dataclasses.replace(batch, target=None))
   for tokens, length, wanted in zip(
     found.tokens, found.lengths, batch.target.values, strict=True
@@ -165,5 +163,5 @@ def test_bfloat16_stays_near_float32_and_can_search(name):
   rounded = -scores.sum() / (half.batch().target.segments > 0).sum()
   assert rounded != exact and rounded == pytest.approx(float(exact), rel=0.02)
   assert {leaf.dtype for leaf in jax.tree.leaves(gradient)} == {np.dtype("float32")}
-  search = search_step(half.model, half.config.decode, ())
+  search = search_step(half.model, half.config.decode)
   assert np.isfinite(search(half.params, half.batch([[0]])).scores).all()

@@ -13,6 +13,7 @@ from mmsum_jax.errors import UserError
 from mmsum_jax.textfiles import write_lines
 
 PAD, UNKNOWN, START, END = range(4)
+NEVER_WRITTEN = PAD, UNKNOWN, START
 _SPECIAL = ("<pad>", "<unk>", "<s>", "</s>")
 _DEFAULT_PIECES = 16_384
 _FIXED_PIECES = len(_SPECIAL) + 256 + 1  # With the bytes and the space.
@@ -26,7 +27,6 @@ class Tokenizer(Protocol):
   """
 
   size: int
-  never_written: tuple[int, ...]
 
   def encode(self, text: str, source: str = "") -> list[int]: ...
 
@@ -39,7 +39,6 @@ class Pieces:
   """Byte-pair pieces that fall back to bytes, so any text survives a round trip."""
 
   FILE = "pieces.model"
-  never_written: tuple[int, ...] = (PAD, UNKNOWN, START)
 
   def __init__(self, model: bytes):
     self._model = sentencepiece.SentencePieceProcessor(model_proto=model)
@@ -104,7 +103,6 @@ class Words:
   """Whitespace-separated words, as in the MFN paper."""
 
   FILE = "words.txt"
-  never_written: tuple[int, ...] = (PAD, START)
 
   def __init__(self, words: Sequence[str]):
     self._words = [*_SPECIAL, *words]

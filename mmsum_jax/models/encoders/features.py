@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 
-from mmsum_jax.layers.basic import Linear, Positions
+from mmsum_jax.layers.basic import Dropout, Linear, Positions
 from mmsum_jax.structs import Stream
 
 
@@ -11,10 +11,11 @@ class FeatureEncoder(nn.Module):
 
   max_length: int
   project_to: int = 0
+  dropout: float = 0.0
 
   @nn.compact
   def __call__(self, stream: Stream, *, train: bool) -> Stream:
-    x = stream.values
+    x = Dropout(self.dropout)(stream.values, train=train)
     if self.project_to:
       x = Linear(self.project_to, name="project")(x)
     return stream.holding(
