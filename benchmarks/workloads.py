@@ -84,7 +84,7 @@ class System:
 
   def train_on(self, batches: Any) -> None:
     for step, batch in enumerate(batches):
-      self.state, _ = self.trainer.update(self.state, batch, np.int32(step))
+      self.state, _ = self.trainer.update(self.state, batch, np.int32(step + 1))
     jax.block_until_ready(self.state)
 
 

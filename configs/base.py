@@ -42,6 +42,8 @@ def system(size: str, **model: Any) -> ConfigDict:
       "batch_size": by_size(size, 16, 32, 16),
       "learning_rate": by_size(size, 1.5e-4, 1e-3, 3e-3),
       "warmup_steps": by_size(size, 0, 50, 0),
+      "weight_decay": by_size(size, 0.0, 0.1, 0.0),
+      "average_weights": by_size(size, False, True, False),
       "beta1": 0.9,
       "beta2": 0.98,
       "clip_norm": by_size(size, 0.1, 1.0, 1.0),

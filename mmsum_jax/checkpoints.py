@@ -8,7 +8,7 @@ import orbax.checkpoint as ocp
 from orbax.checkpoint import checkpoint_managers as policies
 
 from mmsum_jax.errors import UserError
-from mmsum_jax.steps import State
+from mmsum_jax.optimizer import State
 
 
 def _validation_loss(metrics: dict[str, float]) -> float:

@@ -23,7 +23,7 @@ _CHOICES = {
 _FRACTIONS = {"dropout", "beta1", "beta2"}
 _MAY_BE_ZERO = {
   "seed", "steps", "warmup_steps", "validate_every", "vocab_size", "min_length",
-  "length_penalty", "project_to",
+  "length_penalty", "project_to", "weight_decay",
 }  # fmt: skip
 
 

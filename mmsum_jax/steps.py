@@ -1,10 +1,8 @@
 """The jitted steps of training. Batches are split over the mesh; weights are copied."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
@@ -12,12 +10,8 @@ from mmsum_jax import sharding
 from mmsum_jax.data.collate import Reader
 from mmsum_jax.models import build
 from mmsum_jax.models.summarizer import Summarizer
+from mmsum_jax.optimizer import Optimizer, State
 from mmsum_jax.structs import Array, Batch, Term
-
-
-class State(NamedTuple):
-  params: Any
-  optimizer: Any
 
 
 class Trainer:
@@ -29,11 +23,7 @@ class Trainer:
     self.model, self.mesh = model, mesh
     self._reader, self._seed = reader, config.seed
     everywhere = sharding.replicated(mesh)
-    settings = config.train
-    self._optimizer = optax.chain(
-      optax.clip_by_global_norm(settings.clip_norm),
-      optax.adam(_learning_rate(settings), settings.beta1, settings.beta2),
-    )
+    self._optimizer = Optimizer(config.train)
     self.initialize = jax.jit(self._initialize, out_shardings=everywhere)
     self.update = jax.jit(self._update, donate_argnums=0, out_shardings=everywhere)
     self.loss = jax.jit(self._loss)
@@ -43,7 +33,7 @@ class Trainer:
 
   def _initialize(self) -> State:
     params = build.initial_params(self.model, self._reader, self._key(0))
-    return State(params, self._optimizer.init(params))
+    return self._optimizer.start(params)
 
   def _loss(self, params: Any, batch: Batch, dropout: jax.Array | None = None) -> Term:
     rngs = {} if dropout is None else {"dropout": dropout}
@@ -54,17 +44,7 @@ class Trainer:
     self, state: State, batch: Batch, step: Array
   ) -> tuple[State, dict[str, Array]]:
     dropout = jax.random.fold_in(self._key(1), step)
-    loss, gradients = jax.value_and_grad(lambda p: self._loss(p, batch, dropout).mean)(
-      state.params
-    )
-    updates, optimizer = self._optimizer.update(
-      gradients, state.optimizer, state.params
-    )
+    gradient = jax.value_and_grad(lambda p: self._loss(p, batch, dropout).mean)
+    loss, gradients = gradient(state.trained)
     metrics = {"loss": loss, "gradient_norm": optax.tree.norm(gradients)}
-    return State(optax.apply_updates(state.params, updates), optimizer), metrics
-
-
-def _learning_rate(settings: ConfigDict) -> Callable[[Array], Array]:
-  """Constant after any warm-up, so that a run can be trained for longer."""
-  warmup = max(settings.warmup_steps, 1)
-  return lambda step: settings.learning_rate * jnp.minimum((step + 1) / warmup, 1)
+    return self._optimizer.apply(state, gradients, step), metrics

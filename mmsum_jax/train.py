@@ -21,8 +21,9 @@ from mmsum_jax.data.pipeline import Batches
 from mmsum_jax.data.schema import Examples, each
 from mmsum_jax.errors import UserError
 from mmsum_jax.models import build
+from mmsum_jax.optimizer import State
 from mmsum_jax.rundir import Run
-from mmsum_jax.steps import State, Trainer
+from mmsum_jax.steps import Trainer
 from mmsum_jax.trainlog import TrainLog
 from mmsum_jax.validate import Validation
 

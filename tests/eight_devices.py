@@ -32,7 +32,7 @@ def losses(count, mesh):
     mapped = jax.pmap(shard_loss, "rows", in_axes=(None, 0))
     found["pmap"] = mapped(jax.device_get(state.params), shards).tolist()
   for step in range(3):
-    state, metrics = system.trainer.update(state, batch, np.int32(step))
+    state, metrics = system.trainer.update(state, batch, np.int32(step + 1))
     found["updates"] += [float(metrics["loss"]), float(metrics["gradient_norm"])]
   return found
 

@@ -14,7 +14,7 @@ from mmsum_jax.checkpoints import Checkpoints
 from mmsum_jax.configs.tables import mfn
 from mmsum_jax.data.tokenizers import END, START
 from mmsum_jax.decode import search_step
-from mmsum_jax.steps import State
+from mmsum_jax.optimizer import State
 from mmsum_jax.structs import Batch
 from tests.systems import NEURAL, System
 
@@ -131,7 +131,7 @@ def test_step_decoding_equals_teacher_forcing_while_beams_are_reordered(system):
 def test_training_memorises_and_search_finds_it_after_a_checkpoint(system, tmp_path):
   state, batch, losses = system.initialize(), system.batch([[0], [3]]), []
   for step in range(80):
-    state, metrics = system.trainer.update(state, batch, np.int32(step))
+    state, metrics = system.trainer.update(state, batch, np.int32(step + 1))
     losses.append(float(metrics["loss"]))
   assert losses[-1] < losses[0] / 5
 
