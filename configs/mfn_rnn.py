@@ -9,6 +9,6 @@ def get_config(size: str = "") -> ConfigDict:
   return parts.gru_system(
     size,
     text=parts.gru_encoder(size),
-    visual=parts.features(size),
+    visual=parts.features(size, small_width=64),
     fusion=parts.cross_fusion(),
   )

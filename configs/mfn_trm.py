@@ -9,6 +9,6 @@ def get_config(size: str = "") -> ConfigDict:
   return parts.transformer_system(
     size,
     text=parts.transformer_encoder(size),
-    visual=parts.features(size),
+    visual=parts.features(size, small_width=32),
     fusion=parts.cross_fusion(),
   )

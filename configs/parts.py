@@ -10,11 +10,12 @@ from mmsum_jax.configs.base import by_size
 Part = dict[str, Any]
 
 
-def features(size: str) -> Part:
+def features(size: str, small_width: int) -> Part:
+  """On a small corpus a wide view of the video lets a model learn clips by heart."""
   return {
     "part": "features.FeatureEncoder",
-    "project_to": by_size(size, 0, 128, 16),
-    "dropout": 0.0,
+    "project_to": by_size(size, 0, small_width, 16),
+    "dropout": by_size(size, 0.0, 0.5, 0.0),
   }
 
 
@@ -44,6 +45,7 @@ def transformer_system(size: str, **parts: Part) -> ConfigDict:
   """Those encoders and any fusion, before the Transformer decoder."""
   decoder = transformer_encoder(size) | {
     "part": "transformer.TransformerDecoder",
+    "dropout": by_size(size, 0.1, 0.3, 0.1),
     "hierarchical_layers": -1,
     "context_gate": False,
   }
@@ -51,7 +53,7 @@ def transformer_system(size: str, **parts: Part) -> ConfigDict:
     size,
     embedding_width=decoder["width"],
     share_embeddings=True,
-    tie_output=False,
+    tie_output=by_size(size, False, True, False),
     **parts,
     decoder=decoder,
   )
@@ -62,7 +64,7 @@ def gru_encoder(size: str) -> Part:
     "part": "gru.GruEncoder",
     "layers": by_size(size, 2, 1, 1),
     "width": by_size(size, 256, 64, 16),
-    "dropout": by_size(size, 0.3, 0.3, 0.1),
+    "dropout": by_size(size, 0.3, 0.1, 0.1),
   }
 
 
@@ -71,7 +73,8 @@ def gru_system(size: str, **parts: Part) -> ConfigDict:
   decoder = gru_encoder(size) | {
     "part": "gru.GruDecoder",
     "width": by_size(size, 256, 128, 32),
-    "attention_width": by_size(size, 256, 64, 16),
+    "attention_width": by_size(size, 256, 128, 16),
+    "dropout": by_size(size, 0.3, 0.4, 0.1),
     "bilinear": False,
     "copies": False,
     "context_gate": False,
@@ -79,14 +82,15 @@ def gru_system(size: str, **parts: Part) -> ConfigDict:
   config = base.system(
     size,
     embedding_width=by_size(size, 128, 128, 32),
-    share_embeddings=False,
+    share_embeddings=by_size(size, False, True, False),
     tie_output=True,
     **parts,
     decoder=decoder,
   )
   config.data.max_text_length = by_size(size, 600, 256, 64)
   config.train.batch_size = by_size(size, 4, 32, 16)
-  config.train.learning_rate = by_size(size, 1.5e-4, 2e-3, 5e-3)
+  config.train.epochs = by_size(size, 50, 10, 2)
+  config.train.weight_decay = by_size(size, 0.0, 0.3, 0.0)
   config.train.beta2 = 0.999
   config.train.clip_norm = 1.0
   return config

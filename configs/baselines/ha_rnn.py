@@ -7,5 +7,5 @@ from mmsum_jax.configs import parts
 
 def get_config(size: str = "") -> ConfigDict:
   return parts.gru_system(
-    size, text=parts.gru_encoder(size), visual=parts.features(size)
+    size, text=parts.gru_encoder(size), visual=parts.features(size, small_width=64)
   )

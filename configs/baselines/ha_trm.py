@@ -7,5 +7,7 @@ from mmsum_jax.configs import parts
 
 def get_config(size: str = "") -> ConfigDict:
   return parts.transformer_system(
-    size, text=parts.transformer_encoder(size), visual=parts.features(size)
+    size,
+    text=parts.transformer_encoder(size),
+    visual=parts.features(size, small_width=32),
   )
