@@ -1,5 +1,6 @@
 """Saves and restores training states with Orbax: the last two, and the best."""
 
+import textwrap
 from pathlib import Path
 from typing import Any, Self
 
@@ -71,4 +72,10 @@ class Checkpoints:
       lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes
     )
     items = {name: ocp.args.StandardRestore(tree) for name, tree in placed.items()}
-    return self._manager.restore(step, args=ocp.args.Composite(**items))
+    try:
+      return self._manager.restore(step, args=ocp.args.Composite(**items))
+    except (ValueError, KeyError, OSError) as error:
+      raise UserError(
+        f"Cannot read {self._folder / str(step)}: {textwrap.shorten(str(error), 200)}\n"
+        "Copy it again, or delete it to go back to an earlier checkpoint."
+      ) from None

@@ -33,7 +33,7 @@ def split_spec(spec: str) -> tuple[str, str | None]:
   return (f"{path}.py", size) if colon else (spec, None)
 
 
-def _find(path: str) -> Path:
+def find(path: str) -> Path:
   package = Path(__file__).parent
   for candidate in Path(path).expanduser(), package / path:
     if candidate.is_file():
@@ -49,7 +49,7 @@ def call(spec: str, function: str) -> Any:
   """What the file's `get_config` or `get_table` returns for the spec's size."""
   path, size = split_spec(spec)
   try:
-    defined = runpy.run_path(str(_find(path)))
+    defined = runpy.run_path(str(find(path)))
     if function in defined:
       return defined[function](size) if size else defined[function]()
   except UserError:
@@ -138,6 +138,11 @@ def differences(old: ConfigDict, new: ConfigDict) -> Iterator[tuple[str, Any, An
   for key in sorted(before.keys() | after.keys()):
     if before.get(key) != after.get(key):
       yield key, before.get(key), after.get(key)
+
+
+def last_step(config: ConfigDict, examples: int) -> int:
+  train = config.train
+  return train.steps or train.epochs * math.ceil(examples / train.batch_size)
 
 
 def is_neural(config: ConfigDict) -> bool:

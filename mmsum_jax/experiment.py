@@ -43,4 +43,4 @@ def _claim(config: ConfigDict, run: Run, data: Dataset, source: Source) -> None:
   """Refuses to mix two runs. One that stopped before it made anything starts again."""
   if run.last_step() or (run.exists() and (run.path / "eval").exists()):
     run.check_resumable(config, data)
-  run.describe(config, Record.of(data, source))
+  run.describe(config, Record.of(config, data, source))

@@ -73,11 +73,13 @@ def _outputs_folder(workdir: str, split: str) -> Path:
     raise UserError(
       f"{workdir} is not a run directory. Check the path; a file goes in --hypotheses."
     )
-  others = sorted(path.parent.name for path in root.glob("eval/*/hypotheses.txt"))
-  choice = f", or set --split to one of: {some(others)}" if others else ""
+  others = sorted(str(path.parent) for path in root.glob("eval/*/hypotheses.txt"))
+  choice = f", or name one of these in --workdirs: {some(others)}" if others else ""
+  name, _, visual = split.partition("-")
+  flags = f"--split={name}" + (f" --visual={visual}" if visual else "")
   raise UserError(
     f"{root / 'eval' / split} holds no hypotheses.txt. "
-    f"Run --mode=eval --workdir={workdir} first{choice}."
+    f"Run --mode=eval --workdir={workdir} {flags} first{choice}."
   )
 
 

@@ -36,6 +36,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def run() -> None:
   runtime.configure()
+  sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
   sys.exit(main(sys.argv[1:]))
 
 

@@ -10,6 +10,7 @@ from absl.flags import FlagValues
 from mmsum_jax import config as configs
 from mmsum_jax.errors import UserError
 from mmsum_jax.evaluate import Options, evaluate
+from mmsum_jax.metrics.scoring import DEFAULT_METRICS
 from mmsum_jax.prepare import Source, open_dataset
 from mmsum_jax.rundir import Run
 from mmsum_jax.textfiles import read_lines
@@ -29,6 +30,11 @@ def _require(flags: FlagValues, *names: str) -> None:
     raise UserError(f"--mode={flags.mode} needs {' and '.join(missing)}. See --help.")
 
 
+def _refuse(flags: FlagValues, overrides: Overrides) -> None:
+  for key in overrides:
+    raise UserError(f"--mode={flags.mode} uses no config; drop --config.{key}.")
+
+
 def _source(flags: FlagValues) -> Source:
   if flags.corpus_dir and flags.dataset:
     raise UserError("--dataset stands in for --corpus_dir; pass only one of them.")
@@ -43,6 +49,8 @@ def _options(flags: FlagValues) -> Options:
 
 def _run(flags: FlagValues, may_be_sample: bool = True) -> Run:
   """The run that --workdir names, or else the one that --config has by default."""
+  if flags.config:
+    configs.find(configs.split_spec(flags.config)[0])
   if flags.workdir or not flags.config:
     _require(flags, "workdir")
     return Run(flags.workdir)
@@ -101,7 +109,12 @@ def prepare_mode(flags: FlagValues, overrides: Overrides) -> None:
 def eval_mode(flags: FlagValues, overrides: Overrides) -> None:
   run = _run(flags)
   config = run.config_for_use(overrides)
-  data = open_dataset(config, _source(flags).or_recorded(run.record().source))
+  if flags.visual == "removed":
+    config.data.missing_visual = "allow"
+  source = _source(flags)
+  data = open_dataset(config, source.or_recorded(run.record().source))
+  if not source.named and not run.was_trained_on(data):
+    log.warning(f"{data.name} differs from the data that {run.path} was trained on.")
   print(json.dumps(evaluate(config, run, data, _options(flags))))
 
 
@@ -121,6 +134,7 @@ def score_mode(flags: FlagValues, overrides: Overrides) -> None:
   from mmsum_jax.score import score_files
 
   _require(flags, "hypotheses", "references")
+  _refuse(flags, overrides)
   if len(flags.hypotheses) > 1:
     raise UserError(
       "--mode=score takes one --hypotheses file; for several, use --mode=compare."
@@ -137,6 +151,7 @@ def score_mode(flags: FlagValues, overrides: Overrides) -> None:
 def compare_mode(flags: FlagValues, overrides: Overrides) -> None:
   from mmsum_jax.compare import compare
 
+  _refuse(flags, overrides)
   report = compare(
     workdirs=flags.workdirs,
     hypotheses=flags.hypotheses,
@@ -146,7 +161,6 @@ def compare_mode(flags: FlagValues, overrides: Overrides) -> None:
     metrics=flags.metrics or None,
     format=flags.format,
     summaries=flags.summaries,
-    seed=0,
   )
   print(report.rstrip("\n"))
 
@@ -161,6 +175,9 @@ def table_mode(flags: FlagValues, overrides: Overrides) -> None:
   default = "-".join(filter(None, ["tables", size, "sample" * source.sample]))
   workdir = Path(flags.workdir or Path("runs", default))
   options = _options(flags)
+  if flags.metrics:  # They add to the table's columns.
+    wanted = list(dict.fromkeys([*DEFAULT_METRICS, *flags.metrics]))
+    options = dataclasses.replace(options, metrics=wanted)
   results = table.train_rows(chosen, overrides, flags.seeds, workdir, source, options)
   corpus = (
     "the synthetic sample" if source.sample else flags.corpus_dir or flags.dataset

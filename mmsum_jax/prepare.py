@@ -39,41 +39,60 @@ class Source:
 
   def or_recorded(self, recorded: "Source") -> "Source":
     """What the user named, or else the data that a run was trained on."""
+    data_dir = self.data_dir
+    if not data_dir and os.path.isdir(
+      recorded.data_dir or ""
+    ):  # The run may have moved.
+      data_dir = recorded.data_dir
     if self.named:
-      return dataclasses.replace(self, data_dir=self.data_dir or recorded.data_dir)
-    return dataclasses.replace(
-      recorded,
-      data_dir=self.data_dir or recorded.data_dir,
-      features_dir=self.features_dir or recorded.features_dir,
-      dataset=None if self.features_dir and recorded.corpus_dir else recorded.dataset,
-    )
+      return dataclasses.replace(self, data_dir=data_dir)
+    if self.features_dir:
+      recorded = dataclasses.replace(
+        recorded, features_dir=self.features_dir, dataset=None
+      )
+    return dataclasses.replace(recorded, data_dir=data_dir)
+
+  @property
+  def data_folder(self) -> Path:
+    default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
+    return Path(self.data_dir or default).expanduser().absolute()
 
 
 def open_dataset(config: ConfigDict, source: Source) -> Dataset:
-  """The prepared data of `source`, checked against what the config reads."""
-  default = os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
-  data_dir = Path(source.data_dir or default).expanduser().absolute()
+  """The prepared data of `source`, checked against what the config reads.
+
+  A run's record names both a corpus and a data set. The corpus comes first, as it may
+  have changed; the data set serves once the raw files have gone.
+  """
+  data_dir = source.data_folder
   found = dataset.find(source.dataset, data_dir) if source.dataset else None
-  if found is None or found.transcripts != config.data.transcripts:
-    if source.sample:
-      found = _prepare(config, _sample_corpus(data_dir), None, data_dir)
-    elif source.corpus_dir:
-      features_dir = _existing(source.features_dir, "--features_dir")
-      corpus = _existing(source.corpus_dir, "--corpus_dir")
-      assert corpus
-      found = _prepare(config, corpus, features_dir, data_dir)
+  if source.sample:
+    found = _prepare(config, _sample_corpus(data_dir), None, data_dir)
+  elif source.corpus_dir and (not source.dataset or os.path.exists(source.corpus_dir)):
+    try:
+      features_dir = (
+        _existing(source.features_dir, "--features_dir")
+        if source.features_dir
+        else None
+      )
+      found = _prepare(
+        config, _existing(source.corpus_dir, "--corpus_dir"), features_dir, data_dir
+      )
+    except UserError as error:
+      if found is None:
+        raise
+      cause = str(error).splitlines()[0].rstrip(":")
+      log.warning(f"Using {found.name}, as {source.corpus_dir} cannot be read: {cause}")
   if found is None:
     raise UserError(
-      f"There is no prepared data set {source.dataset} in {data_dir}. Name its folder "
-      "with --data_dir, or the raw corpus with --corpus_dir."
+      f"There is no prepared data set {source.dataset or 'for this run'} in "
+      f"{data_dir}. Name its folder with --data_dir, or the corpus with --corpus_dir."
     )
   _check_inputs(config, found)
   return found
 
 
-def _existing(path: str | None, flag: str) -> Path | None:
-  if path is None:
-    return None
+def _existing(path: str, flag: str) -> Path:
   found = Path(path).expanduser()
   if not found.exists():
     raise UserError(f"{path} does not exist. Check {flag}.")
@@ -104,9 +123,19 @@ def _check_inputs(config: ConfigDict, data: Dataset) -> None:
     log.info(f"{fault}.")
 
 
+def _lock(path: Path) -> filelock.AcquireReturnProxy:
+  """Waits for any other process that is preparing the same data."""
+  try:
+    return filelock.FileLock(path).acquire()
+  except OSError as error:
+    raise UserError(
+      f"Cannot write to {path.parent}: {error.strerror}. Name another --data_dir."
+    ) from None
+
+
 def _sample_corpus(data_dir: Path) -> Path:
   folder = data_dir / "downloads" / "manual" / sample.NAME
-  with filelock.FileLock(folder.with_suffix(".lock")):
+  with _lock(folder.with_suffix(".lock")):
     if not folder.exists():
       partial = folder.with_suffix(".incomplete")
       shutil.rmtree(partial, ignore_errors=True)
@@ -158,7 +187,7 @@ def _prepare(
   name = f"{builder.name}/{config_name}"
   if found := dataset.find(name, data_dir):
     return found
-  with filelock.FileLock(data_dir / builder.name / f".{config_name}.lock"):
+  with _lock(data_dir / builder.name / f".{config_name}.lock"):
     if not dataset.find(name, data_dir):
       # TFDS renames a folder into place when it is whole; anything else was cut short.
       shutil.rmtree(data_dir / name, ignore_errors=True)

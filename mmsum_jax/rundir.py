@@ -5,6 +5,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 from ml_collections import ConfigDict
@@ -15,7 +16,15 @@ from mmsum_jax.errors import UserError
 from mmsum_jax.prepare import Source
 from mmsum_jax.textfiles import write_text
 
-FORMAT = 1
+FORMAT, _FORMAT_KEY = 1, "mmsum_jax_format"
+_WRITTEN = (
+  "run.json",
+  "config.json",
+  "metrics.jsonl",
+  "tokenizer",
+  "checkpoints",
+  "eval",
+)
 # Settings that change neither the weights' shapes nor the batches and their updates.
 _FREE_ON_RESUME = (
   "train.steps", "train.epochs", "train.log_every", "train.checkpoint_every",
@@ -37,14 +46,15 @@ class Record:
   feature_width: int
 
   @classmethod
-  def of(cls, data: Dataset, source: Source) -> "Record":
+  def of(cls, config: ConfigDict, data: Dataset, source: Source) -> "Record":
     corpus_dir, features_dir = (
       path and str(Path(path).expanduser().absolute())
       for path in (source.corpus_dir, source.features_dir)
     )
     data_dir = str(data.folder.parents[2])
     found = Source(corpus_dir, features_dir, data.name, data_dir, source.sample)
-    return cls(found, data.digest, data.profile, data.feature_width)
+    digest = data.digest(configs.streams_read(config))
+    return cls(found, digest, data.profile, data.feature_width)
 
 
 class Run:
@@ -56,8 +66,16 @@ class Run:
     self.checkpoints = self.path / "checkpoints"
     self._config, self._record = self.path / "config.json", self.path / "run.json"
 
+  def _fields(self) -> dict[str, Any] | None:
+    """The content of run.json, if it is there and is ours."""
+    try:
+      fields = json.loads(self._record.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+      return None
+    return fields if isinstance(fields, dict) and _FORMAT_KEY in fields else None
+
   def exists(self) -> bool:
-    return self._record.is_file() and self._config.is_file()
+    return self._fields() is not None and self._config.is_file()
 
   def last_step(self) -> int:
     """That of the last checkpoint, or 0. Orbax numbers one only once it is whole."""
@@ -65,14 +83,14 @@ class Run:
     return max((int(name) for name in names if name.isdigit()), default=0)
 
   def record(self) -> Record:
-    if not self.exists():
+    fields = self._fields()
+    if fields is None or not self._config.is_file():
       raise UserError(
         f"There is no run in {self.path}. Check --workdir, or train first."
       )
-    fields = json.loads(self._record.read_bytes())
-    if fields.pop("format") > FORMAT:
+    if fields.pop(_FORMAT_KEY) > FORMAT:
       raise UserError(f"{self.path} comes from a newer release; upgrade mmsum-jax.")
-    return Record(**fields | {"source": Source(**fields["source"])})
+    return Record(Source(**fields.pop("source")), **fields)
 
   def config(self) -> ConfigDict:
     self.record()
@@ -89,15 +107,25 @@ class Run:
         )
     return config
 
+  def was_trained_on(self, data: Dataset) -> bool:
+    return self.record().digest == data.digest(configs.streams_read(self.config()))
+
   def check_resumable(self, config: ConfigDict, data: Dataset) -> None:
     changes = [
       f"{key}: {old} -> {new}"
       for key, old, new in configs.differences(self.config(), config)
       if not key.startswith(_FREE_ON_RESUME)
     ]
-    record = self.record()
-    if record.digest != data.digest:
-      changes.append(f"the corpus: {record.source.dataset} -> {data.name}")
+    if not self.was_trained_on(data):
+      changes.append(f"the corpus: {self.record().source.dataset} -> {data.name}")
+    if (
+      configs.is_neural(config)
+      and (last := configs.last_step(config, data.sizes.get("train", 0)))
+      < self.last_step()
+    ):
+      changes.append(
+        f"the last step: {self.last_step():,} (already trained) -> {last:,}"
+      )
     if changes:
       listed = "".join(f"\n  {change}" for change in changes)
       raise UserError(
@@ -108,8 +136,7 @@ class Run:
   @contextlib.contextmanager
   def writing(self) -> Iterator[None]:
     """Claims the directory. The system drops the lock when the process dies."""
-    ours = self._config, self.tokenizer, self.checkpoints, self.path / "metrics.jsonl"
-    if not self._record.exists() and any(path.exists() for path in ours):
+    if self._fields() is None and any((self.path / name).exists() for name in _WRITTEN):
       raise UserError(
         f"{self.path} holds files of another program; name another --workdir."
       )
@@ -123,6 +150,6 @@ class Run:
       yield
 
   def describe(self, config: ConfigDict, record: Record) -> None:
-    fields = {"format": FORMAT, **dataclasses.asdict(record)}
+    fields = {_FORMAT_KEY: FORMAT, **dataclasses.asdict(record)}
     write_text(self._record, json.dumps(fields, indent=2) + "\n")
     write_text(self._config, config.to_json(indent=2) + "\n")

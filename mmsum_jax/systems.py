@@ -9,6 +9,8 @@ from ml_collections import ConfigDict
 
 from mmsum_jax import extractive
 from mmsum_jax.config import is_neural
+from mmsum_jax.data import dataset
+from mmsum_jax.data.dataset import Dataset
 from mmsum_jax.data.schema import Examples
 from mmsum_jax.errors import UserError
 from mmsum_jax.prepare import Source, open_dataset
@@ -30,10 +32,21 @@ def load(run: Run, config: ConfigDict, checkpoint: str, data_dir: str | None) ->
   if config.model.method == "lead":
     return System(functools.partial(extractive.lead, config.model))
   if config.model.method == "nearest":
-    source = Source(data_dir=data_dir).or_recorded(run.record().source)
-    training = open_dataset(run.config(), source).split("train")
+    training = _training_data(run, data_dir).split("train")
     return System(functools.partial(extractive.nearest, training))
   raise UserError(f"model.method is {config.model.method!r}; choose lead or nearest.")
+
+
+def _training_data(run: Run, data_dir: str | None) -> Dataset:
+  source = Source(data_dir=data_dir).or_recorded(run.record().source)
+  data = dataset.find(source.dataset or "", source.data_folder)
+  data = data or open_dataset(run.config(), source)
+  if not run.was_trained_on(data):
+    raise UserError(
+      f"{run.path} needs {source.dataset}, and its corpus has changed since. Name that "
+      "data set's folder with --data_dir, or train a new run."
+    )
+  return data
 
 
 def _neural(run: Run, config: ConfigDict, checkpoint: str) -> System:

@@ -74,7 +74,7 @@ def _finish(
   """The run's scores, which are reused only if nothing that led to them has changed."""
   asked = {
     "config": config.to_dict(),
-    "data": data.digest,
+    "data": data.digest(configs.streams_read(config)),
     **dataclasses.asdict(options),
   }
   marker = run.path / "finished.json"

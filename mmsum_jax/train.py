@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from mmsum_jax import sharding
 from mmsum_jax.checkpoints import Checkpoints
-from mmsum_jax.config import streams_read
+from mmsum_jax.config import last_step, streams_read
 from mmsum_jax.console import progress
 from mmsum_jax.data import tokenizers
 from mmsum_jax.data.collate import Tokenized
@@ -35,8 +35,7 @@ _LEAST_STEPS_BETWEEN_VALIDATIONS = 50
 def fit(config: ConfigDict, run: Run, data: Dataset) -> None:
   """Trains to the config's last step, from the run's last checkpoint if it has one."""
   settings, examples = config.train, data.split("train")
-  epoch = math.ceil(len(examples) / settings.batch_size)
-  first, last = run.last_step(), settings.steps or settings.epochs * epoch
+  first, last = run.last_step(), last_step(config, len(examples))
   if first >= last:
     log.info(f"{run.path} is already trained to step {first:,}.")
     return

@@ -36,6 +36,11 @@ TINY = "configs/mfn_trm.py:tiny"
     (["train.batch_size=0"], {"config": TINY}, "above 0"),
     (["model.text.dropout=1"], {"config": TINY}, "below 1"),
     (["model.text.heads=5"], {"config": TINY}, "multiple of its heads"),
+    (
+      ["model.tie_output=true", "model.decoder.width=64"],
+      {"config": TINY},
+      "embedding_width=64",
+    ),
     (["data.missing_visual=skip"], {"config": TINY}, "error or allow"),
     (["decode.max_length=99"], {"config": TINY}, "data.max_summary_length (32)"),
   ],

@@ -140,6 +140,14 @@ def test_attention_equals_jaxs_own_and_is_zero_with_no_keys():
   assert ours[0, :, :3].all() and not ours[1].any() and not ours[0, :, 3].any()
 
 
+def test_a_fused_kernel_is_tried_before_use_even_inside_a_trace():
+  verdicts = []
+  jax.jit(
+    lambda: verdicts.extend(map(attention.fused_kernel_works, ["xla", "cudnn"]))
+  )()
+  assert verdicts == [True, False]  # Tests run on a CPU.
+
+
 def test_additive_attention_equals_its_formula():
   state, source = random_like([np.empty((1, 1, 3)), np.empty((1, 4, 5))])
   shapes = {"query": (3, 2), "key": (5, 2), "score": (2, 1)}

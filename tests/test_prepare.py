@@ -138,7 +138,7 @@ def test_an_unchanged_corpus_is_reused_and_a_copy_has_its_digest(prepare, tmp_pa
     and (first.folder / "metadata.json").stat().st_mtime_ns == written
   )
   shutil.copytree(tmp_path / "raw", tmp_path / "copy")
-  assert prepare("copy").digest == first.digest
+  assert prepare("copy").digests == first.digests
 
 
 def test_a_change_that_keeps_size_and_date_is_still_rebuilt(prepare, tmp_path):
@@ -155,7 +155,8 @@ def test_a_change_that_keeps_size_and_date_is_still_rebuilt(prepare, tmp_path):
   path.write_text(path.read_text().replace("\n", " more\n"))
   third = prepare()
   assert third.split("train")[0].summary.endswith(" more")
-  assert len({first.digest, second.digest, third.digest}) == 3
+  assert len({data.digest(["visual"]) for data in (first, second, third)}) == 3
+  assert first.digest(["text"]) == second.digest(["text"]) != third.digest(["text"])
 
 
 def test_a_killed_build_is_neither_used_nor_left_behind(prepare, tmp_path):

@@ -82,7 +82,8 @@ def test_rows_train_singly_are_skipped_once_finished_and_show_the_spread(
     "58.6",
     "2.349",
   )
-  assert "from step 20" in mmsum("train.steps=21", **flags, rows="s2s").err
+  assert "from step 20 to 21" in mmsum("train.steps=21", **flags, rows="s2s").err
+  assert "already trained" in mmsum.refusal("train.steps=5", **flags, rows="s2s")
 
 
 def test_a_table_is_checked_before_any_row_trains(mmsum, corpus, tmp_path):

@@ -80,7 +80,7 @@ def test_a_stop_in_mid_epoch_resumes_with_the_same_losses(train, original, tmp_p
   with (tmp_path / "metrics.jsonl").open("a") as file:  # What a kill leaves behind.
     file.write('{"step": 8, "loss": 1.0}\n{"step": 9, "lo')
   (tmp_path / "checkpoints" / "9.orbax-checkpoint-tmp").mkdir()
-  assert "from step 7" in train(tmp_path, 100).err
+  assert "from step 7 " in train(tmp_path, 100).err
   assert logged(tmp_path) == logged(original[0])
 
 
@@ -105,21 +105,32 @@ def test_resuming_under_other_settings_or_data_shows_the_difference(
   assert "model.text.layers: 1 -> 2" in mmsum.refusal(
     "model.text.layers=2", workdir=run
   )
+  assert "100 (already trained) -> 50" in mmsum.refusal("train.steps=50", workdir=run)
   other = corpora.how2(tmp_path / "other", train=3)
   assert "the corpus: how2/" in mmsum.refusal(workdir=run, corpus_dir=other)
   assert (run / "config.json").read_text() == before
 
 
-def test_a_directory_in_use_or_of_another_program_is_left_alone(
-  mmsum, corpus, run, tmp_path
-):
+def test_a_directory_in_use_is_left_alone(mmsum, run):
   with Run(run).writing():
     assert "Another process" in mmsum.refusal(workdir=run)
-  theirs = corpora.write(tmp_path / "config.json", ["{}"])
+
+
+@pytest.mark.parametrize(
+  "name", ["config.json", "run.json", "eval/test/hypotheses.txt"]
+)
+def test_the_files_of_another_program_are_left_alone(mmsum, corpus, tmp_path, name):
+  theirs = corpora.write(tmp_path / name, ["{}"])
   assert "another program" in mmsum.refusal(
     config=TINY, corpus_dir=corpus, workdir=tmp_path
   )
   assert theirs.read_text() == "{}\n"
+
+
+def test_a_partly_copied_checkpoint_is_named(mmsum, run):
+  for path in list((run / "checkpoints" / "100" / "params").rglob("d/*")):
+    path.unlink()
+  assert "checkpoints/100" in mmsum.refusal(mode="eval", workdir=run, checkpoint="last")
 
 
 def test_a_diverged_run_saves_nothing(mmsum, corpus, tmp_path):
@@ -201,6 +212,8 @@ def test_predict_checks_all_rows_before_it_prints(mmsum, run, tmp_path):
   flags = {"mode": "predict", "workdir": run, "input": path}
   assert "3 (names no video)" in mmsum.refusal(**flags)
   assert json.loads(mmsum("data.missing_visual=allow", **flags).out)["id"] == 3
+  corpora.write_jsonl(path, [{"text": "cut", "video": "typo.npy"}])
+  assert "typo.npy" in mmsum("data.missing_visual=allow", **flags).err
   corpora.write_jsonl(path, [{"text": "cut", "video": "narrow.npy"}])
   assert "has shape (3, 5); expected shape (clips, 12)" in mmsum.refusal(**flags)
 

@@ -76,14 +76,15 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
     self._rows = [row for rows in splits.values() for row in rows]
     self._files = [row.visual for row in self._rows if row.visual]
     self._width = features.common_width(self._files)
-    self._digest = hashlib.sha256()
+    self._digests = {"text": hashlib.sha256(), "visual": hashlib.sha256()}
     self._media: dict[str, int] = {}
     config = tfds.core.BuilderConfig(name=config_name)
     super().__init__(config=config, data_dir=data_dir, file_format="tfrecord")
 
   def _info(self) -> tfds.core.DatasetInfo:
-    layout = {name: tfds.features.Text() for name in ("id", "text", "summary", "media")}
+    layout = {name: tfds.features.Text() for name in ("id", "text", "summary")}
     if self._width:
+      layout["media"] = tfds.features.Text()
       layout["visual"] = tfds.features.Tensor(
         shape=(None, self._width), dtype=np.float16, encoding="bytes"
       )
@@ -105,7 +106,7 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
       raise
     self.info.metadata.update(
       sizes={split: len(rows) for split, rows in self._splits.items()},
-      digest=self._digest.hexdigest(),
+      digests={name: own.hexdigest()[:16] for name, own in self._digests.items()},
       profile=self.PROFILE,
       transcripts=self._transcripts,
       feature_width=self._width,
@@ -134,12 +135,10 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
         "id": str(row.id),
         "text": row.text,
         "summary": row.summary,
-        "media": media,
       }
-      checksum = google_crc32c.value(visual.tobytes())
-      self._digest.update(json.dumps([split, record, checksum]).encode())
-      if self._width:
-        record["visual"] = visual
+      self._digests["text"].update(json.dumps([split, record]).encode())
+      self._digests["visual"].update(b"%d," % google_crc32c.value(visual.tobytes()))
+      record |= {"media": media, "visual": visual} if self._width else {}
       yield key, record
       record.clear()  # TFDS holds on to a whole shard's records, only to count them.
       self._bar.update()

@@ -108,7 +108,11 @@ def _read_authors(folder: Path, prefix: str, features_dir: Path) -> list[Row]:
   text_file, summary_file, action_file = (
     folder / f"{prefix}_{kind}.txt" for kind in ("tran_text", "desc_text", "action")
   )
-  paths = [text_file, summary_file, *([action_file] if action_file.exists() else [])]
+  paths = [text_file, summary_file]
+  if action_file.exists():
+    paths.append(action_file)
+  else:
+    log.warning(f"There is no {action_file}, so that split has no ids and no videos.")
   files = {path: [line.strip() for line in read_lines(path)] for path in paths}
   count = max(
     (n for lines in files.values() for n, line in enumerate(lines, 1) if line),

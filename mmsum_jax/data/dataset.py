@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ class Dataset:
 
   Attributes:
     sizes: Examples in each split that it has.
-    digest: Identifies the content, wherever and whenever it was prepared.
+    digests: Identify the "text" and the "visual" content, wherever it was prepared.
     feature_width: 0 if it has no features.
     with_text, with_visual: How many examples have that input.
   """
@@ -48,12 +49,16 @@ class Dataset:
   name: str
   folder: Path
   sizes: dict[str, int]
-  digest: str
+  digests: dict[str, str]
   profile: str
   transcripts: str
   feature_width: int
   with_text: int
   with_visual: int
+
+  def digest(self, streams: Collection[str]) -> str:
+    """Identifies all that a model of those streams sees; summaries count as text."""
+    return self.digests["text"] + self.digests["visual"] * ("visual" in streams)
 
   def require(self, split: str) -> None:
     if split not in self.sizes:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import logging
 import os
 import tokenize
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,8 @@ from mmsum_jax.config import streams_read
 from mmsum_jax.console import progress
 from mmsum_jax.data.schema import Row
 from mmsum_jax.errors import UserError, some
+
+log = logging.getLogger(__name__)
 
 _FLOAT16_EXPONENT = 0x7C00
 
@@ -100,5 +103,11 @@ def settle(rows: Sequence[Row], config: ConfigDict) -> list[Row]:
       "If the files are elsewhere, name their folder with --features_dir. To go on "
       "without them, pass --config.data.missing_visual=allow, or use a text-only "
       "config such as configs/baselines/ft.py."
+    )
+  if absent := [
+    str(a.visual) for a, b in zip(rows, settled, strict=True) if wanted and a != b
+  ]:
+    log.warning(
+      f"Going on without {len(absent):,} absent feature file(s): {some(absent, 3)}"
     )
   return settled

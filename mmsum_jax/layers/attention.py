@@ -1,14 +1,20 @@
 """Masked attention. A query that sees no key gets zeros, never the mean of padding."""
 
 import functools
+import logging
+import textwrap
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from mmsum_jax.layers.basic import Linear
 from mmsum_jax.structs import Array
+
+log = logging.getLogger(__name__)
 
 
 def same_example(query_segments: Array, key_segments: Array) -> Array:
@@ -42,28 +48,43 @@ def attend_fused(
   queries: Array, memory: KeysAndValues, mask: Array, implementation: str = "cudnn"
 ) -> Array:
   """The same as `attend`, in one kernel that never stores the weights."""
+  sees = mask.any(axis=-1, keepdims=True)
   output = jax.nn.dot_product_attention(
     *(x.swapaxes(1, 2) for x in (queries, *memory)),
-    mask=mask[:, None],
+    mask=(mask | ~sees)[:, None],  # No kernel meets a row with nothing to attend to.
     implementation=implementation,  # type: ignore[call-overload]
   )
-  return jnp.where(mask.any(-1)[:, None, :, None], output.swapaxes(1, 2), 0)
+  return jnp.where(sees[:, None], output.swapaxes(1, 2), 0)
 
 
 @functools.cache
-def _has_cudnn_attention() -> bool:
-  device = jax.local_devices()[0]
-  is_cuda = (
-    device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
-  )
-  return is_cuda and float(device.compute_capability) >= 8
+def fused_kernel_works(implementation: str) -> bool:
+  """Tries it beside `attend`, as support varies with the GPU, cuDNN and JAX."""
+  arrays = np.random.default_rng(0).normal(size=(3, 2, 2, 16, 16)).astype(jnp.bfloat16)
+  mask = np.tril(np.ones((2, 16, 16), bool), -1)
+
+  def gradient(kernel: Callable[..., Array]) -> np.ndarray:
+    def loss(arrays: Array) -> Array:
+      return jnp.sin(kernel(arrays[0], KeysAndValues(*arrays[1:]), mask)).sum()
+
+    # Once compiled, it runs at once, even while a model is being traced.
+    return np.asarray(jax.jit(jax.grad(loss)).lower(arrays).compile()(arrays), float)
+
+  try:
+    fused = gradient(functools.partial(attend_fused, implementation=implementation))
+    np.testing.assert_allclose(fused, gradient(attend), atol=0.1)
+  except Exception as error:
+    log.warning(f"Attention is not fused here: {textwrap.shorten(str(error), 200)}")
+    return False
+  return True
 
 
 def _can_fuse(queries: Array, mask: Array) -> bool:
-  """The conditions of JAX's own `check_is_flash_attention`."""
+  """The shapes are those that JAX's `check_is_flash_attention` accepts."""
   width = queries.shape[-1]
   fits = width % 8 == 0 and width <= 128 and not any(n % 2 for n in mask.shape[1:])
-  return fits and queries.dtype == jnp.bfloat16 and _has_cudnn_attention()
+  is_offered = queries.dtype == jnp.bfloat16 and jax.default_backend() == "gpu"
+  return fits and is_offered and fused_kernel_works("cudnn")
 
 
 class MultiHeadAttention(nn.Module):

@@ -62,6 +62,15 @@ def model(config: ConfigDict, vocab_size: int) -> Summarizer:
   )
   if config.model.decoder.get("copies") and "text" not in streams:
     raise UserError("model.decoder.copies needs a decoder that reads the text.")
+  if config.model.decoder.get("context_gate") and len(streams) < 2:
+    raise UserError(
+      "model.decoder.context_gate needs a decoder that reads two streams."
+    )
+  if config.model.tie_output and decoder.output_width != config.model.embedding_width:
+    raise UserError(
+      f"model.tie_output needs model.embedding_width={decoder.output_width}, the width "
+      "of the decoder's output."
+    )
   precision = config.precision
   if precision == "auto":
     precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"

@@ -16,6 +16,9 @@ from mmsum_jax.structs import Array, Batch, Readout, Stream, Term
 class Decoder(Protocol):
   """Its memory is read-only and shared by all beams; its cache follows the beams."""
 
+  @property
+  def output_width(self) -> int: ...
+
   def remember(self, sources: dict[str, Stream]) -> Any: ...
 
   def __call__(self, memory: Any, inputs: Stream, *, train: bool) -> Readout: ...

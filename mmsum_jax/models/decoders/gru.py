@@ -45,6 +45,10 @@ class GruDecoder(nn.Module):
   copies: bool = False
   context_gate: bool = False
 
+  @property
+  def output_width(self) -> int:
+    return self.embedding_width
+
   def setup(self) -> None:
     self.initial = Linear(self.width)
     self.gru = [Gru(self.width) for _ in range(self.layers)]

@@ -112,6 +112,10 @@ class TransformerDecoder(nn.Module):
   hierarchical_layers: int = -1
   context_gate: bool = False
 
+  @property
+  def output_width(self) -> int:
+    return self.width
+
   def setup(self) -> None:
     hierarchical = (
       self.layers if self.hierarchical_layers < 0 else self.hierarchical_layers
