@@ -12,4 +12,5 @@ def get_config(size: str = "") -> ConfigDict:
   config.data.tokenizer = "words"
   config.data.vocab_size = base.by_size(size, 50_000, 4096, 512)
   config.data.min_word_examples = 3
+  config.decode.beam_size = base.by_size(size, 6, 2, 2)
   return config
