@@ -5,4 +5,4 @@ set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 install_project test
 cd "$root"
-exec "$venv/bin/python" -m pytest "$@"
+exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile "$@"

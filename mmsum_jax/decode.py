@@ -1,4 +1,4 @@
-"""Summarises examples with a neural model: batches by length, searches, detokenises."""
+"""Summarises examples with a neural model: batches, searches and detokenises."""
 
 import functools
 from collections.abc import Callable

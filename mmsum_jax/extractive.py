@@ -5,6 +5,7 @@ from ml_collections import ConfigDict
 from mmsum_jax.console import progress
 from mmsum_jax.data.schema import Examples, each
 from mmsum_jax.errors import UserError
+from mmsum_jax.metrics.profiles import folded_words
 
 _SIMILARITIES_AT_ONCE = 2**24
 
@@ -20,7 +21,9 @@ def nearest(training: Examples, examples: Examples) -> list[str]:
   """The summary of the training text that is most like each text, by TF-IDF cosine."""
   from sklearn.feature_extraction.text import TfidfVectorizer  # Slow to import.
 
-  vectorizer = TfidfVectorizer(sublinear_tf=True)
+  vectorizer = TfidfVectorizer(
+    analyzer=lambda text: folded_words(text).split(), sublinear_tf=True
+  )
   try:
     known = vectorizer.fit_transform(
       example.text for example in each(training)

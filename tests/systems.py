@@ -26,7 +26,7 @@ NEURAL = {
 
 
 def examples(count):
-  """The second has no video, the third no text; "string" is an unknown word."""
+  """The second has no video, the third no text; each summary starts "string"."""
   rng = np.random.default_rng(0)
   made = []
   for index in range(count):
@@ -40,7 +40,9 @@ def examples(count):
 class System:
   def __init__(self, config, count=4, mesh=None):
     self.config, self.mesh = config, mesh or sharding.local_mesh()
-    self.tokenizer = Words([word for word in corpora.WORDS if word != "string"])
+    # A model that can copy has to copy the first word of each summary.
+    unknown = ["string"] if config.model.decoder.get("copies") else []
+    self.tokenizer = Words([word for word in corpora.WORDS if word not in unknown])
     self.reader = build.reader(config, self.tokenizer, corpora.WIDTH)
     self.model = build.model(config, self.tokenizer.size)
     self.data = Tokenized(examples(count), self.reader, "test")

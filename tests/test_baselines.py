@@ -46,6 +46,18 @@ def test_nearest_gives_the_summary_of_the_closest_training_text(mmsum, recipes):
   assert json.loads(predicted) == {"id": "1", "summary": "pasta"}
 
 
+def test_nearest_reads_scripts_without_spaces(mmsum, tmp_path):
+  write_jsonl(
+    tmp_path / "train.jsonl",
+    [{"text": t, "summary": t[-2:]} for t in ("今天学做面条", "如何弹吉他")],
+  )
+  write_jsonl(tmp_path / "test.jsonl", [{"text": "我的新吉他", "summary": "吉他"}])
+  mmsum(
+    config="configs/baselines/nearest.py", corpus_dir=tmp_path, workdir=tmp_path / "run"
+  )
+  assert output(tmp_path / "run") == ["吉他"]
+
+
 def test_runs_compare_side_by_side(mmsum, recipes):
   for name in "lead", "nearest":
     mmsum(
