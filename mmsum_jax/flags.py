@@ -42,16 +42,14 @@ def _define() -> flags.FlagValues:
   for name, about in _STRINGS.items():
     flags.DEFINE_string(name, None, about, values)
   splits = ["train", "validation", "test"]
-  flags.DEFINE_enum("split", "test", splits, "train, validation or test.", values)
+  flags.DEFINE_enum("split", "test", splits, "The split to score.", values)
   flags.DEFINE_string("checkpoint", "best", "best, last or a step.", values)
   visuals = ["true", "swapped", "removed"]
-  flags.DEFINE_enum(
-    "visual", "true", visuals, "The videos: true, swapped or removed.", values
-  )
+  flags.DEFINE_enum("visual", "true", visuals, "The videos to evaluate with.", values)
   for name, about in _LISTS.items():
     flags.DEFINE_multi_string(name, [], about, values)
   formats = ["markdown", "csv", "latex"]
-  flags.DEFINE_enum("format", "markdown", formats, "markdown, csv or latex.", values)
+  flags.DEFINE_enum("format", "markdown", formats, "The format of tables.", values)
   about = "How many summaries to show side by side in a comparison; -1 is all."
   flags.DEFINE_integer("summaries", 0, about, lower_bound=-1, flag_values=values)
   return values
@@ -61,7 +59,7 @@ def usage() -> str:
   values = _define()
   modes = "".join(f"\n  {name:<9}{about}" for name, about in MODES.items())
   described = "".join(
-    f"\n  --{name:<14}{flag.help}"
+    f"\n  --{name:<14}{_LISTS.get(name, flag.help)}"
     + (f" Default: {flag.default}." if flag.default else "")
     for name in values
     if (flag := values[name]).name != "mode"
