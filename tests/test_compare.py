@@ -116,7 +116,7 @@ def test_other_formats(format, start):
     ({"references": ["new"] * 5}, r"references.txt, line 1 \(id -a\)"),
     ({"hypotheses": ["a"]}, "hypotheses.txt has 1 lines but .*ids.txt has 5"),
     ({"profile": "mmss"}, "profiles differ.*--profile"),
-    ({"split": "validation"}, "--mode=eval.*--split to one of: validation"),
+    ({"split": "validation"}, "--split=test first.*other/eval/validation"),
   ],
 )
 def test_runs_that_do_not_match_are_refused(changes, message):
