@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The training runs behind docs/results.md: about an hour on two cores.
+# The training runs behind docs/results.md.
 # Usage: benchmarks/results.sh REAL_DATA, a folder with how2-videos, how2-text and clips.
 set -euo pipefail
 data=${1:?name the folder of real data}
