@@ -53,13 +53,13 @@ def top_k(scores: Array, k: int) -> tuple[Array, Array]:
   if size <= k * _BLOCK:
     values, places = jax.lax.top_k(scores, k)
     return values, places
-  padded = jnp.pad(scores, ((0, 0), (0, -size % _BLOCK)), constant_values=-jnp.inf)
-  blocks = padded.reshape(rows, -1, _BLOCK)
+  whole = size - size % _BLOCK  # What is left over always takes part.
+  blocks = scores[:, :whole].reshape(rows, -1, _BLOCK)
   _, chosen = jax.lax.top_k(blocks.max(axis=-1), k)
-  inside = jnp.take_along_axis(blocks, chosen[..., None], axis=1)
-  values, places = jax.lax.top_k(inside.reshape(rows, -1), k)
-  block = jnp.take_along_axis(chosen, places // _BLOCK, axis=1)
-  return values, jnp.minimum(block * _BLOCK + places % _BLOCK, size - 1)
+  inside = jnp.take_along_axis(blocks, chosen[..., None], axis=1).reshape(rows, -1)
+  values, places = jax.lax.top_k(jnp.hstack([inside, scores[:, whole:]]), k)
+  starts = jnp.pad(chosen * _BLOCK, ((0, 0), (0, 1)), constant_values=whole)
+  return values, jnp.take_along_axis(starts, places // _BLOCK, 1) + places % _BLOCK
 
 
 @dataclasses.dataclass(frozen=True)

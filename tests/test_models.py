@@ -126,7 +126,7 @@ def test_every_input_stream_matters(system):
 
 
 def test_step_decoding_equals_teacher_forcing_while_beams_are_reordered(system):
-  steps, beams = 20, 3  # Past the first span of the self-attention history.
+  steps, beams = 20, 3
   batch = system.batch([[0], [1], [2], [3], []], length=steps)
   rng, rows = np.random.default_rng(0), np.arange(5)[:, None]
   apply = functools.partial(system.apply, system.params)

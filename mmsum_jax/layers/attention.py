@@ -16,10 +16,12 @@ from mmsum_jax.structs import Array
 
 log = logging.getLogger(__name__)
 
+_NEVER = np.float32(-1e30)  # Finite, so that a row with no key gives no NaN.
+
 
 def masked_softmax(scores: Array, mask: Array) -> Array:
   """Over the last axis, in float32."""
-  weights = jax.nn.softmax(jnp.where(mask, scores.astype(jnp.float32), -1e30))
+  weights = jax.nn.softmax(jnp.where(mask, scores.astype(jnp.float32), _NEVER))
   return jnp.where(mask, weights, 0)
 
 
@@ -30,20 +32,25 @@ class KeysAndValues(NamedTuple):
   values: Array
 
 
-def attention_weights(
-  queries: Array, keys: Array, mask: Array, bias: Array | None = None
-) -> Array:
-  """[B, H, Q, D], [B, H, L, D] and a mask [B, Q, L] -> [B, H, Q, L], in float32."""
-  scores = contract("bhqd,bhld->bhql", queries * queries.shape[-1] ** -0.5, keys)
-  return masked_softmax(scores if bias is None else scores + bias, mask[:, None])
+def _scores(queries: Array, keys: Array) -> Array:
+  """[B, H, Q, D], [B, H, L, D] -> [B, H, Q, L], in float32."""
+  scaled = queries * queries.shape[-1] ** -0.5
+  return contract("bhqd,bhld->bhql", scaled, keys).astype(jnp.float32)
 
 
 def attend(
   queries: Array, memory: KeysAndValues, mask: Array, bias: Array | None = None
 ) -> Array:
-  """Scaled dot-product attention, [B, H, Q, D]."""
-  weights = attention_weights(queries, memory.keys, mask, bias)
-  return contract("bhql,bhld->bhqd", weights.astype(queries.dtype), memory.values)
+  """Scaled dot-product attention, [B, H, Q, D], under a mask [B, Q, L].
+
+  Dividing the output, not the weights, saves two passes over the largest array.
+  """
+  hidden = jnp.where(mask, 0, _NEVER)[:, None]
+  scores = _scores(queries, memory.keys) + (hidden if bias is None else hidden + bias)
+  weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+  read = contract("bhql,bhld->bhqd", weights.astype(queries.dtype), memory.values)
+  share = mask.any(axis=-1)[:, None] / weights.sum(axis=-1)
+  return (read * share[..., None]).astype(queries.dtype)
 
 
 def attend_fused(
@@ -144,7 +151,7 @@ class MultiHeadAttention(nn.Module):
     self, x: Array, memory: KeysAndValues, mask: Array
   ) -> tuple[Array, Array]:
     """The output, and the mean of the heads' weights [B, Q, L]."""
-    weights = attention_weights(self.queries(x), memory.keys, mask)
+    weights = masked_softmax(_scores(self.queries(x), memory.keys), mask[:, None])
     return self.merge(weights.astype(x.dtype) @ memory.values), weights.mean(axis=1)
 
 

@@ -49,9 +49,9 @@ def attend_to_past(
 ) -> Array:
   """Reads only a span that holds the steps so far; most summaries end early."""
   beams, slots = ancestors.shape[1:]
-  spans = [_FIRST_SPAN]
-  while spans[-1] * beams < slots:
-    spans.append(2 * spans[-1])
+  doubling = (_FIRST_SPAN * beams << n for n in range(slots.bit_length()))
+  # A part is copied before it is read, which triples its cost.
+  ends = [end for end in doubling if 3 * end <= slots] + [slots]
 
   def read(end: int) -> Array:
     part = KeysAndValues(past.keys[:, :, :end], past.values[:, :, :end])
@@ -59,5 +59,5 @@ def attend_to_past(
       queries, part, ancestors[..., :end], None if bias is None else bias[..., :end]
     )
 
-  branches = [functools.partial(read, span * beams) for span in spans]
-  return jax.lax.switch((index >= jnp.array(spans)).sum(), branches)
+  branches = [functools.partial(read, end) for end in ends]
+  return jax.lax.switch((index * beams >= jnp.array(ends)).sum(), branches)

@@ -12,9 +12,9 @@ from mmsum_jax.layers import copy
 from mmsum_jax.layers.basic import (
   Linear,
   kaiming_by_width,
-  product,
   recomputable,
   survivors,
+  with_rows,
 )
 from mmsum_jax.layers.segments import sum_of_means
 from mmsum_jax.structs import Array, Batch, Readout, Stream, Term
@@ -90,7 +90,7 @@ class Summarizer(nn.Module):
 
   def _logits(self, features: Array) -> Array:
     if self.tie_output:
-      return product(features, self.embedding.T).astype(jnp.float32) + self.bias
+      return with_rows(features, self.embedding).astype(jnp.float32) + self.bias
     return self.output(features).astype(jnp.float32)
 
   def _drop_examples(self, stream: Stream) -> Stream:
@@ -158,7 +158,9 @@ class Summarizer(nn.Module):
     """Each beam's last token and parent, [B, K] -> its next log-probabilities."""
     embedded = self._embed(self.embedding, tokens)
     readout, cache = self.decoder.step(memory.decoder, cache, embedded, parents, index)
-    scores = jax.nn.log_softmax(self._logits(readout.features))
+    logits = self._logits(readout.features)
+    # On a CPU, log_softmax joins the product in one kernel, and slows it.
+    scores = logits - jax.nn.logsumexp(logits, axis=-1, keepdims=True)
     if readout.pointer is not None:
       scores = copy.of_all(readout, scores, memory.tokens)
     return scores, cache
