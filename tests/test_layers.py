@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jax.test_util import check_grads
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
-from mmsum_jax.layers import attention, copy
-from mmsum_jax.layers.basic import survivors
+from mmsum_jax.layers import attention, copy, history
+from mmsum_jax.layers.basic import survivors, with_rows
 from mmsum_jax.layers.combine import ModalityAttention
 from mmsum_jax.layers.recurrent import Gru
 from mmsum_jax.layers.segments import same_example
@@ -142,6 +143,42 @@ def test_attention_equals_jaxs_own_and_is_zero_with_no_keys():
   assert ours[0, :, :3].all() and not ours[1].any() and not ours[0, :, 3].any()
 
 
+def test_attention_has_the_gradient_of_a_plain_softmax():
+  shapes = (2, 3, 4, 8), (2, 3, 6, 8), (2, 3, 6, 8), (1, 3, 4, 6)
+  arrays, mask = random_like([*map(np.empty, shapes)]), np.tri(4, 6, -1, bool)[None]
+
+  def ours(queries, keys, values, bias):
+    return attention.attend(queries, attention.KeysAndValues(keys, values), mask, bias)
+
+  def plain(queries, keys, values, bias):
+    scores = queries @ keys.mT / 8**0.5 + bias
+    return jax.nn.softmax(scores, where=mask) @ values
+
+  def gradient(function):
+    return jax.jit(jax.grad(lambda x: jnp.cos(function(*x) + 1).sum()))(arrays)
+
+  for actual, expected in zip(gradient(ours), gradient(plain), strict=True):
+    assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_the_span_of_history_that_is_read_holds_every_step_so_far():
+  steps, beams = 100, 2
+  shapes = (1, 1, beams, 4), (1, 1, steps * beams, 4), (1, 1, steps * beams, 4)
+  queries, keys, values = random_like([*map(np.empty, shapes)])
+  read, past = jax.jit(history.attend_to_past), attention.KeysAndValues(keys, values)
+  for index in range(steps):
+    seen = np.arange(steps * beams) < (index + 1) * beams
+    weights = softmax(np.where(seen, queries @ keys.mT / 2, -np.inf), axis=-1)
+    found = read(queries, past, np.tile(seen, (1, beams, 1)), index, None)
+    assert_allclose(found, weights @ values, atol=1e-5)
+
+
+@pytest.mark.parametrize("vectors", [2, 40])
+def test_few_and_many_vectors_meet_a_tables_rows_alike(vectors):
+  x, table = random_like([np.empty((3, vectors, 5)), np.empty((7, 5))])
+  assert_allclose(with_rows(x, table), x @ table.T, atol=1e-5)
+
+
 def test_a_fused_kernel_is_tried_before_use_even_inside_a_trace():
   verdicts = []
   jax.jit(
@@ -193,6 +230,14 @@ def test_a_bidirectional_gru_reads_each_example_as_numpy_does(lengths):
     own = segments[0] == segment
     expected = np.hstack([read(x[0, own], 0), read(x[0, own][::-1], 1)[::-1]])
     assert_allclose(output[own], expected, atol=1e-5)
+
+
+def test_the_grus_own_gradient_equals_finite_differences():
+  segments, layer = np.array([[1, 1, 2, 2, 2], [1, 1, 1, 1, 0]]), Gru(4, directions=2)
+  x, initial = random_like([np.empty((2, 5, 3)), np.empty((2, 5, 4))])
+  params = random_like(jax.eval_shape(layer.init, jax.random.key(0), x, segments), 1)
+  read = jax.jit(lambda params, x, initial: layer.apply(params, x, segments, initial))
+  check_grads(read, (params, x, initial), order=1, modes=["rev"], eps=1e-3)
 
 
 def test_the_pointer_adds_attention_on_repeats_and_reaches_unknown_words():

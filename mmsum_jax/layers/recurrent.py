@@ -1,10 +1,13 @@
 """GRUs that restart with each example in a row. The state stays in float32."""
 
+import functools
+from typing import Any, NamedTuple
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mmsum_jax.layers.basic import Linear
+from mmsum_jax.layers.basic import Linear, contract, product
 from mmsum_jax.structs import Array
 
 _kaiming_each = nn.initializers.variance_scaling(2.0, "fan_in", "normal", batch_axis=0)
@@ -13,6 +16,61 @@ _kaiming_each = nn.initializers.variance_scaling(2.0, "fan_in", "normal", batch_
 def unroll() -> int:
   """Unrolling saves kernel launches on an accelerator, and only costs time on a CPU."""
   return 1 if jax.default_backend() == "cpu" else 8
+
+
+def _next_state(state: Array, projected: Array, recurrent: Array, bias: Array) -> Array:
+  """Given the input's and the state's products, each [..., 3 * width]."""
+  gates, recurrent = 2 * state.shape[-1], recurrent.astype(jnp.float32)
+  opened = nn.sigmoid(projected[..., :gates] + recurrent[..., :gates])
+  reset, update = jnp.split(opened, 2, axis=-1)
+  remembered = reset * (recurrent[..., gates:] + bias)
+  candidate = jnp.tanh(projected[..., gates:] + remembered)
+  return (1 - update) * candidate + update * state
+
+
+class _Steps(NamedTuple):
+  """Each is [L, directions, B, ...]. Where an example `starts`, the state is reset."""
+
+  projected: Array
+  starts: Array
+  initial: Array | None
+
+
+def _scan(kernel: Array, bias: Array, steps: _Steps, nudges: Array | None) -> Any:
+  """The state after each step, and before it. `nudges` add to the state's products."""
+
+  def advance(state: Array, given: tuple[_Steps, Array | None]) -> Any:
+    (projected, start, initial), nudge = given
+    state = jnp.where(start, 0 if initial is None else initial, state)
+    before = state.astype(kernel.dtype)
+    recurrent = before @ kernel if nudge is None else before @ kernel + nudge
+    state = _next_state(state, projected, recurrent, bias)
+    return state, (state.astype(kernel.dtype), before)
+
+  zeros = jnp.zeros((*steps.projected.shape[1:-1], kernel.shape[1]))
+  return jax.lax.scan(advance, zeros, (steps, nudges), unroll=unroll())[1]
+
+
+@jax.custom_vjp
+def _states(kernel: Array, bias: Array, steps: _Steps) -> Array:
+  """The kernel's gradient is one product after the loop, not a small one a step."""
+  return _scan(kernel, bias, steps, None)[0]
+
+
+def _forward(kernel: Array, bias: Array, steps: _Steps) -> tuple[Array, Any]:
+  nudges = jnp.zeros_like(steps.projected)
+  scan = functools.partial(_scan, kernel)
+  states, pull_back, before = jax.vjp(scan, bias, steps, nudges, has_aux=True)
+  return states, (pull_back, before)
+
+
+def _backward(kept: Any, gradient: Array) -> tuple[Array, Array, _Steps]:
+  pull_back, before = kept
+  bias, steps, products = pull_back(gradient)
+  return contract("ldbw,ldbe->dwe", before, products), bias, steps
+
+
+_states.defvjp(_forward, _backward)
 
 
 class Gru(nn.Module):
@@ -29,24 +87,13 @@ class Gru(nn.Module):
       "candidate_bias", nn.initializers.zeros, (self.directions, 1, self.width)
     )
 
-  def _advance(self, state: Array, projected: Array, kernel: Array) -> Array:
-    """[directions, B, width] and its projected input -> the next state."""
-    recurrent = (state.astype(kernel.dtype) @ kernel).astype(jnp.float32)
-    gates = 2 * self.width
-    opened = nn.sigmoid(projected[..., :gates] + recurrent[..., :gates])
-    reset, update = jnp.split(opened, 2, axis=-1)
-    remembered = reset * (recurrent[..., gates:] + self.candidate_bias)
-    candidate = jnp.tanh(projected[..., gates:] + remembered)
-    return (1 - update) * candidate + update * state
-
   def project(self, x: Array) -> Array:
     return self.input(x)
 
   def step(self, projected: Array, state: Array) -> Array:
     """A projected input [B, K, 3 * width] and [B, K, width] -> the next state."""
-    flat = [y.reshape(1, -1, y.shape[-1]) for y in (state, projected)]
-    kernel = self.recurrent.astype(projected.dtype)
-    return self._advance(flat[0], flat[1], kernel).reshape(state.shape)
+    recurrent = product(state.astype(projected.dtype), self.recurrent[0])
+    return _next_state(state, projected, recurrent, self.candidate_bias)
 
   def __call__(self, x: Array, segments: Array, initial: Array | None = None) -> Array:
     """[B, L, D] -> [B, L, directions * width].
@@ -62,18 +109,8 @@ class Gru(nn.Module):
     owners = in_scan_order([segments[..., None]] * self.directions)
     starts = (owners != jnp.roll(owners, 1, axis=0)).at[0].set(True)
     initials = None if initial is None else in_scan_order([initial] * self.directions)
-    kernel = self.recurrent.astype(x.dtype)
-
-    def advance(state: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
-      projected, start, initial = inputs
-      state = jnp.where(start, 0 if initial is None else initial, state)
-      state = self._advance(state, projected, kernel)
-      return state, state.astype(x.dtype)
-
-    zeros = jnp.zeros((self.directions, len(x), self.width))
-    _, states = jax.lax.scan(
-      advance, zeros, (projected, starts, initials), unroll=unroll()
-    )
+    steps = _Steps(projected, starts, initials)
+    states = _states(self.recurrent.astype(x.dtype), self.candidate_bias, steps)
     outputs = jnp.moveaxis(states, 0, 2)
     return jnp.concatenate(
       [y[:, ::-1] if back else y for back, y in enumerate(outputs)], -1
