@@ -36,12 +36,22 @@ def test_each_epoch_has_each_example_once_in_a_shape_that_fits(seed, count, size
 @given(st.integers(0, 99), st.integers(1, 700), st.integers(1, 40))
 def test_packed_epochs_have_each_example_once_in_rows_that_fit(seed, count, size):
   own = lengths(seed, count)
-  schedule = plan.Schedule([packing.pack(own, size)], seed)
+  schedule = plan.Schedule(packing.pack(own, size, 3), seed)
+  assert schedule.steps_per_epoch == -(-count // size)
   groups = [schedule[step] for step in range(-(-count // size))]
   assert sorted(np.concatenate([g.examples for g in groups])) == list(range(count))
   for group in groups:
     filled = (own[group.rows] * (group.rows >= 0)[..., None]).sum(axis=1)
-    assert len(group.rows) and (filled <= group.shape).all()
+    assert 0 < len(group.examples) <= size and (filled <= group.shape).all()
+
+
+def test_packing_leaves_under_a_tenth_of_each_stream_empty():
+  rng = np.random.default_rng(3)
+  text = rng.lognormal(5.5, 0.5, 8000).clip(20, 800)
+  own = np.stack([text, text * rng.uniform(0.4, 0.8, 8000), rng.uniform(9, 60, 8000)])
+  buckets = packing.pack(own.T.astype(int), 128, 6)
+  slots = sum(np.array(bucket.shape) * len(bucket.rows) for bucket in buckets)
+  assert (own.sum(axis=1) > 0.9 * slots).all()
 
 
 def test_the_order_depends_on_seed_and_epoch_alone():

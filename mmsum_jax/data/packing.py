@@ -1,48 +1,39 @@
 """Packs several examples into each row, so that little of a batch is padding."""
 
-import itertools
+import dataclasses
 
 import numpy as np
 
 from mmsum_jax.data import plan
 
-_POOL = 512  # How many waiting examples a row chooses from.
+# Two seldom fill a row evenly, and attention's cost grows with the row's length.
+_EXAMPLES_IN_A_ROW = 3, 4, 2, 1
+_ROUNDS = 100
 
 
-def pack(lengths: np.ndarray, batch_size: int) -> plan.Bucket:
-  """Rows of one shape, in as many batches as there would be with no packing.
-
-  So batches hold `batch_size` examples on average. `lengths` is [examples, streams].
-  """
-  batches = -(-len(lengths) // batch_size)
-  typical = np.maximum(lengths.mean(axis=0), 1)
-  # The shortest row that holds any example and fills its streams at the same pace.
-  share = max(np.ceil((lengths.max(axis=0) / typical).max()), 1)
-  shape = np.maximum(
-    plan.fine(typical * min(share, batch_size)), plan.fine(lengths.max(0))
-  )
-  rows = _fill(lengths, shape, batch_size)
-  table = np.array(list(itertools.zip_longest(*rows, fillvalue=-1))).T
-  cuts = np.arange(1, batches) * len(table) // batches
-  return plan.Bucket(table, tuple(shape.tolist()), cuts)
+def pack(lengths: np.ndarray, batch_size: int, most: int) -> list[plan.Bucket]:
+  """As `plan.buckets`, with rows whose examples add up to much the same lengths."""
+  each = next(count for count in _EXAMPLES_IN_A_ROW if batch_size % count == 0)
+  order = np.random.default_rng(0).permutation(len(lengths))
+  rows = np.append(order, np.full(-len(order) % each, -1)).reshape(-1, each)
+  lengths = np.vstack([lengths, 0 * lengths[0]])  # Index -1 is no example.
+  _even_out(rows, lengths)
+  buckets = plan.buckets(lengths[rows].sum(axis=1), batch_size // each, most)
+  return [dataclasses.replace(b, rows=rows[b.examples]) for b in buckets]
 
 
-def _fill(lengths: np.ndarray, shape: np.ndarray, most: int) -> list[list[int]]:
-  """Each next example is the one that fits and best matches the room that is left."""
-  waiting = iter(np.random.default_rng(0).permutation(len(lengths)))
-  pool = np.fromiter(itertools.islice(waiting, _POOL), int)
-  rows: list[list[int]] = [[]]
-  room = shape.copy()
-  while len(pool):
-    sizes = lengths[pool]
-    matches = np.where((sizes <= room).all(axis=1), sizes @ (room / shape**2), -1)
-    best = matches.argmax()
-    if matches[best] < 0 or len(rows[-1]) == most:
-      rows.append([])
-      room = shape.copy()
-      continue
-    rows[-1].append(pool[best])
-    room -= sizes[best]
-    pool[best] = next(waiting, -1)
-    pool = pool[pool >= 0]
-  return rows
+def _even_out(rows: np.ndarray, lengths: np.ndarray) -> None:
+  """Random pairs of rows make the swap that most lowers their squared lengths."""
+  # Streams weigh alike. Whole numbers give every host the same result.
+  sizes = lengths * 2**12 // np.maximum(lengths.sum(axis=0) // len(lengths), 1)
+  rng, (count, each) = np.random.default_rng(1), rows.shape
+  for _ in range(_ROUNDS if count > 1 else 0):
+    first, second = rng.permutation(count)[count % 2 :].reshape(2, -1)
+    given, taken = sizes[rows[first]], sizes[rows[second]]
+    gain = taken[:, None] - given[:, :, None]
+    lead = (given - taken).sum(axis=1)[:, None, None]
+    change = np.einsum("pgts,pgts->pgt", gain, gain + lead).reshape(len(first), -1)
+    helps = change.min(axis=1) < 0
+    give, take = np.divmod(change.argmin(axis=1)[helps], each)
+    one, other = (first[helps], give), (second[helps], take)
+    rows[one], rows[other] = rows[other], rows[one]

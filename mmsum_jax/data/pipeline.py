@@ -53,11 +53,8 @@ class Batches:
   def for_training(
     cls, data: Tokenized, config: ConfigDict, mesh: jax.sharding.Mesh
   ) -> "Batches":
-    size = config.train.batch_size
-    if config.data.pack:
-      buckets = [packing.pack(data.lengths, size)]
-    else:
-      buckets = plan.buckets(data.lengths, size, config.data.buckets)
+    arrange = packing.pack if config.data.pack else plan.buckets
+    buckets = arrange(data.lengths, config.train.batch_size, config.data.buckets)
     return cls(data, buckets, mesh, config.train.accumulate)
 
   @property

@@ -15,7 +15,7 @@ _BATCHES_PER_BUCKET = 8  # With fewer, a shape does not repay its compilation.
 class Group:
   """The examples of a batch, and the length to which each stream is padded.
 
-  `rows` is [rows, most examples in a row]: indices of examples, then -1.
+  `rows` is [rows, most examples in a row]: indices of examples, or -1 for none.
   """
 
   rows: np.ndarray
