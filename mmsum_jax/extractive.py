@@ -17,25 +17,31 @@ def lead(settings: ConfigDict, examples: Examples) -> list[str]:
   ]
 
 
-def nearest(training: Examples, examples: Examples) -> list[str]:
+class Nearest:
   """The summary of the training text that is most like each text, by TF-IDF cosine."""
-  from sklearn.feature_extraction.text import TfidfVectorizer  # Slow to import.
 
-  vectorizer = TfidfVectorizer(
-    analyzer=lambda text: folded_words(text).split(), sublinear_tf=True
-  )
-  try:
-    known = vectorizer.fit_transform(
-      example.text for example in each(training)
-    ).T.tocsr()
-  except ValueError:
-    raise UserError("The training texts hold no words; use another baseline.") from None
-  asked = vectorizer.transform(example.text for example in each(examples))
-  rows = max(_SIMILARITIES_AT_ONCE // len(training), 1)
-  summaries = []
-  for start in progress(
-    "Finding neighbours", range(0, len(examples), rows), unit=" batches"
-  ):
-    closest = (asked[start : start + rows] @ known).toarray().argmax(axis=1)
-    summaries += [training[index].summary for index in closest]
-  return summaries
+  def __init__(self, training: Examples):
+    from sklearn.feature_extraction.text import TfidfVectorizer  # Slow to import.
+
+    self._training = training
+    self._vectorizer = TfidfVectorizer(
+      analyzer=lambda text: folded_words(text).split(), sublinear_tf=True
+    )
+    try:
+      known = self._vectorizer.fit_transform(example.text for example in each(training))
+    except ValueError:
+      raise UserError(
+        "The training texts hold no words; use another baseline."
+      ) from None
+    self._known = known.T.tocsr()
+
+  def __call__(self, examples: Examples) -> list[str]:
+    asked = self._vectorizer.transform(example.text for example in each(examples))
+    rows = max(_SIMILARITIES_AT_ONCE // len(self._training), 1)
+    summaries = []
+    for start in progress(
+      "Finding neighbours", range(0, len(examples), rows), unit=" batches"
+    ):
+      closest = (asked[start : start + rows] @ self._known).toarray().argmax(axis=1)
+      summaries += [self._training[index].summary for index in closest]
+    return summaries

@@ -1,4 +1,4 @@
-"""Spreads work over the cores. NumPy, zlib and file reads all release the GIL."""
+"""Spreads work over the cores. NumPy, HiGHS, zlib and reads release the GIL."""
 
 import collections
 import os

@@ -39,12 +39,12 @@ def load(run: Run, config: ConfigDict, checkpoint: str, data_dir: str | None) ->
     return System(functools.partial(extractive.lead, config.model))
   if config.model.method == "nearest":
     training = _training_data(run, data_dir).split("train")
-    return System(functools.partial(extractive.nearest, training))
+    return System(extractive.Nearest(training))
   if config.model.method == "compress":
     from mmsum_jax.compress import programme  # SciPy's solver is slow to import.
 
     training = _training_data(run, data_dir).split("train")
-    return System(functools.partial(programme.compress, config.model, training))
+    return System(programme.Compress(config.model, training))
   raise UserError(
     f"model.method is {config.model.method!r}; choose lead, nearest or compress."
   )

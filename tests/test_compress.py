@@ -30,7 +30,7 @@ TRAINING = [
 def shorten(text, training=TRAINING, **settings):
   config = configs.load(CONFIG, {f"model.{k}": v for k, v in settings.items()})
   known = [Example(0, *pair) for pair in training]
-  return compress.compress(config.model, known, [Example(0, text)])[0]
+  return compress.Compress(config.model, known)([Example(0, text)])[0]
 
 
 def obeys(places, rules):
@@ -161,7 +161,7 @@ def test_ties_fall_alike_in_every_process_and_jax_stays_out():
     "from mmsum_jax.compress import programme as compress;"
     "from mmsum_jax.data.schema import Example;"
     "texts = [Example(0, ' '.join('bcdefghijklmnop'), 'x')];"
-    f"print(compress.compress(config.load({CONFIG!r}).model, texts, texts));"
+    f"print(compress.Compress(config.load({CONFIG!r}).model, texts)(texts));"
     "assert 'jax' not in sys.modules"
   )
   first, second = (

@@ -4,6 +4,7 @@ The words that stay maximise their trigram log-probability plus their weighted
 significance, under a length and the rules of `grammar`.
 """
 
+import functools
 import math
 import unicodedata
 from collections import Counter
@@ -15,6 +16,7 @@ import regex
 from ml_collections import ConfigDict
 from scipy import optimize, sparse
 
+from mmsum_jax import parallel
 from mmsum_jax.compress import grammar
 from mmsum_jax.compress.trigrams import END, START, Trigrams
 from mmsum_jax.console import progress
@@ -29,17 +31,21 @@ _PUNCTUATION = '.,;:!?"“”«»()[]'
 _State = tuple[int, ...]
 
 
-def compress(settings: ConfigDict, training: Examples, examples: Examples) -> list[str]:
+class Compress:
   """The best `settings.words` of each text's first `settings.max_words` words."""
-  language = Trigrams(
-    _words(example.summary)
-    for example in progress("Reading summaries", each(training), total=len(training))
-  )
-  significance = Significance(training, settings.supervised)
-  return [
-    _shorten(example.text, settings, language, significance)
-    for example in progress("Compressing", each(examples), total=len(examples))
-  ]
+
+  def __init__(self, settings: ConfigDict, training: Examples):
+    bar = progress("Reading summaries", each(training), total=len(training))
+    self._shorten = functools.partial(
+      _shorten,
+      settings=settings,
+      language=Trigrams(_words(example.summary) for example in bar),
+      significance=Significance(training, settings.supervised),
+    )
+
+  def __call__(self, examples: Examples) -> list[str]:
+    shortened = parallel.in_order(self._shorten, (e.text for e in each(examples)))
+    return list(progress("Compressing", shortened, total=len(examples)))
 
 
 class Significance:

@@ -61,6 +61,23 @@ def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     yield batch
 
 
+# The last model of each kind stays loaded, for a program that goes on calling.
+@functools.lru_cache(1)
+def _vision(name: str) -> "Vision":
+  extras.require(extras.DECODING + extras.VISION)
+  from mmsum_jax.media.vision import Vision
+
+  return Vision(name)
+
+
+@functools.lru_cache(1)
+def _speech(name: str) -> "Speech":
+  extras.require(extras.SPEECH)
+  from mmsum_jax.media.speech import Speech
+
+  return Speech(name)
+
+
 class _Worker:
   """Loads each model when a file first needs it."""
 
@@ -70,24 +87,18 @@ class _Worker:
     self._subtitles_in = functools.cache(subtitles.in_folder)
     self._owners: dict[str, Path] = {}
 
-  @functools.cached_property
+  @property
   def vision(self) -> "Vision":
     if self.extractor.recipe != records.RECIPE:
       raise UserError(
         f"This version of mmsum-jax cannot make the features {self.extractor.identity}"
         ". Use the version that trained the run, or extract and train again."
       )
-    extras.require(extras.DECODING + extras.VISION)
-    from mmsum_jax.media.vision import Vision
+    return _vision(self.extractor.visual_model)
 
-    return Vision(self.extractor.visual_model)
-
-  @functools.cached_property
+  @property
   def speech(self) -> "Speech":
-    extras.require(extras.SPEECH)
-    from mmsum_jax.media.speech import Speech
-
-    return Speech(self.extractor.speech_model)
+    return _speech(self.extractor.speech_model)
 
   @contextlib.contextmanager
   def attempt(self, source: Path) -> Iterator[None]:
