@@ -1,12 +1,15 @@
 """Times training and search beside peers: python -m benchmarks.speed [--rows=...]."""
 
 import concurrent.futures
-import functools
+import contextlib
 import multiprocessing
+import os
+import re
 import resource
 import statistics
 import time
-from collections.abc import Callable, Sequence
+import timeit
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from absl import app, flags
@@ -14,14 +17,14 @@ from absl import app, flags
 _ROWS = flags.DEFINE_list("rows", [], "Such as mfn_trm/train/16. Default: all.")
 _PEERS = flags.DEFINE_list("peers", ["eager", "compiled", "ctranslate2"], "Or none.")
 _VOCAB = flags.DEFINE_integer("vocab_size", 0, "Default: 78,123, or 16,384 on a CPU.")
-_REPEATS = flags.DEFINE_integer("repeats", 3, "Timed runs; the median counts.")
+_REPEATS = flags.DEFINE_integer("repeats", 7, "Timed runs; the median counts.")
 
 # Each is system[:size]/workload/batch size.
 _CPU_ROWS = [
   "ft/train/8", "ft/search/1", "ft/search/16", "mfn_trm/train/8", "mfn_trm/search/1",
-  "mfn_trm/search/16", "mfn_rnn/train/8", "mfn_rnn/search/16", "bart/train/8",
-  "bart/search/1", "bart/search/16",
-  "unig/train/8", "cfsum/train/8", "mfn_trm:fast/input-how2/64",
+  "mfn_trm/search/16", "mfn_rnn/train/4", "mfn_rnn/search/16", "bart/train/8",
+  "bart/search/1", "bart/search/16", "unig/train/8", "cfsum/train/8",
+  "mfn_trm:fast/input-how2/256",
 ]  # fmt: skip
 _ACCELERATOR_ROWS = [
   "mfn_trm/train-how2/16", "mfn_trm/train/16", "mfn_trm:fast/train-how2/256",
@@ -33,102 +36,128 @@ _ACCELERATOR_ROWS = [
 _PEER_SIZES = {"ft": "ft", "mfn_trm": "ft", "bart": "base", "mfn_bart": "base"}
 
 
-class Timing(NamedTuple):
-  per_second: float
-  compile_seconds: float
-  flops_per_second: float | None
-  padding: float | None
-  peak_bytes: int = 0
+class Facts(NamedTuple):
+  """Of a `Work`."""
+
+  examples: int
+  flops: int | None = None
+  padding: float | None = None
   vocab_size: int = 0
 
 
-def _time(work: Any, repeats: int) -> Timing:
-  seconds = []
-  for _ in range(1 + repeats):
-    start = time.perf_counter()
-    work.run()
-    seconds.append(time.perf_counter() - start)
-  typical = statistics.median(seconds[1:])
-  flops = work.flops and work.flops / typical
-  return Timing(
-    work.examples / typical, max(seconds[0] - typical, 0), flops, work.padding
-  )
+_work: Any = None  # Of this process, if it is a worker.
+
+
+def _seconds() -> float:
+  start = time.perf_counter()
+  _work.run()
+  return time.perf_counter() - start
+
+
+def _peak_bytes() -> int:
+  import jax
+
+  on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+  return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", on_host)
 
 
 def _hardware() -> tuple[str, bool, float]:
   """Its name, whether it is a CPU, and the FLOP/s of one large product on it."""
   import jax
 
-  from benchmarks.workloads import Work
-
   on_cpu = jax.default_backend() == "cpu"
   side = 2048 if on_cpu else 8192
   x = jax.numpy.ones((side, side), "float32" if on_cpu else "bfloat16")
-  peak = _time(Work(lambda: (x @ x).block_until_ready(), 2 * side**3), 9).per_second
+  seconds = min(timeit.repeat(lambda: (x @ x).block_until_ready(), number=1, repeat=20))
   name = f"{jax.device_count()} x {jax.devices()[0].device_kind}, jax {jax.__version__}"
-  return name, on_cpu, peak * jax.device_count()
+  return name, on_cpu, 2 * side**3 / seconds * jax.device_count()
 
 
-def _ours(
-  system: str, workload: str, batch_size: int, vocab_size: int, repeats: int
-) -> Timing:
+def _set_up_ours(system: str, workload: str, batch_size: int, vocab_size: int) -> Facts:
   import jax
 
   from benchmarks import workloads
 
+  global _work
   jax.config.update("jax_enable_compilation_cache", False)
   name, _, size = system.partition(":")
   built = workloads.System(name, size, batch_size, vocab_size)
-  timing = _time(workloads.WORKLOADS[workload](built), repeats)
-  on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-  peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", on_host)
-  return timing._replace(peak_bytes=peak, vocab_size=built.vocab_size)
+  _work = workloads.WORKLOADS[workload](built)
+  return Facts(_work.examples, _work.flops, _work.padding, built.vocab_size)
 
 
-def _theirs(name: str, repeats: int, *task: Any) -> float | None:
+def _set_up_peer(name: str, *task: Any) -> Facts | None:
   from benchmarks import peer
 
+  global _work
   peer.transformers.logging.disable_progress_bar()
-  work = peer.PEERS[name](*task)  # type: ignore[operator]
-  return work and _time(work, repeats).per_second
+  _work = peer.PEERS[name](*task)  # type: ignore[operator]
+  return _work and Facts(_work.examples)
 
 
-@functools.cache
-def _apart(function: Callable[..., Any], *arguments: Any) -> Any:
-  """In a process of its own, so that memory, threads and caches start clean."""
+@contextlib.contextmanager
+def _worker() -> Iterator[Callable[..., Any]]:
+  """Calls functions in a new process, so that memory and threads start clean."""
   context = multiprocessing.get_context("spawn")
   with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
-    return pool.submit(function, *arguments).result()
+    yield lambda *call: pool.submit(*call).result()
+
+
+def _row(row: str, peers: list[str], vocab_size: int, peak: float) -> list[str]:
+  system, workload, batch = row.split("/")
+  has_peers = system in _PEER_SIZES and workload in ("train", "search")
+  times: list[float] = []
+  beside = dict.fromkeys(peers, "")
+  with _worker() as ours:
+    facts = ours(_set_up_ours, system, workload, int(batch), vocab_size)
+    first = ours(_seconds)
+    for name in peers if has_peers else ():
+      task = workload, _PEER_SIZES[system], int(batch), facts.vocab_size
+      with _worker() as theirs:
+        if not (other := theirs(_set_up_peer, name, *task)):
+          continue
+        theirs(_seconds)
+        # They take turns, so that a machine whose speed drifts slows both alike.
+        turns = [(ours(_seconds), theirs(_seconds)) for _ in range(_REPEATS.value)]
+      times += [own for own, _ in turns]
+      own, its = map(statistics.median, zip(*turns, strict=True))
+      speed = other.examples / its
+      beside[name] = f"{speed:,.1f} ({facts.examples / own / speed:.2f})"
+    typical = statistics.median(
+      times or [ours(_seconds) for _ in range(_REPEATS.value)]
+    )
+    peak_bytes = ours(_peak_bytes)
+  computes = facts.flops and not workload.startswith("input")
+  return [
+    row,
+    f"{facts.examples / typical:,.1f}",
+    *beside.values(),
+    f"{facts.flops / facts.examples / 1e9:.0f}" if facts.flops else "",
+    f"{facts.flops / typical / peak:.0%}" if computes else "",
+    "" if facts.padding is None else f"{facts.padding:.0%}",
+    f"{peak_bytes / 1e9:.1f}",
+    f"{max(first - typical, 0):.0f}",
+  ]
 
 
 def main(_: Sequence[str]) -> None:
-  hardware, on_cpu, peak = _apart(_hardware)
-  vocab_size = _VOCAB.value or (16_384 if on_cpu else 78_123)
+  for row in _ROWS.value:
+    if not re.fullmatch(r"[\w:]+/(train|train-how2|input-how2|search)/[1-9]\d*", row):
+      raise app.UsageError(f"{row} is not SYSTEM[:SIZE]/WORKLOAD/BATCH.")
   peers = [name for name in _PEERS.value if name != "none"]
+  if not set(peers) <= set(_PEERS.default):
+    raise app.UsageError(f"--peers takes {', '.join(_PEERS.default)} or none.")
+  os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Peers need room.
+  with _worker() as call:
+    hardware, on_cpu, peak = call(_hardware)
+  vocab_size = _VOCAB.value or (16_384 if on_cpu else 78_123)
   print(
     f"{hardware}, peak {peak / 1e9:,.0f} GFLOP/s. Examples a second (ours / theirs).\n"
   )
-  header = ["Row", "Ours", *peers, "Of peak", "Padding", "Peak GB", "Compile s"]
-  print(f"| {' | '.join(header)} |\n|---{'|--:' * (len(header) - 1)}|")
+  header = ["Row", "Ours", *peers, "GFLOP each", "Of peak", "Padding", "Peak GB"]
+  print(f"| {' | '.join(header)} | Compile s |\n|---{'|--:' * len(header)}|")
   for row in _ROWS.value or (_CPU_ROWS if on_cpu else _ACCELERATOR_ROWS):
-    system, workload, batch = [*row.split("/"), "", ""][:3]
-    if not batch.isdigit():
-      raise app.UsageError(f"{row} is not SYSTEM[:SIZE]/WORKLOAD/BATCH.")
-    ours = _apart(_ours, system, workload, int(batch), vocab_size, _REPEATS.value)
-    cells = [row, f"{ours.per_second:,.1f}"]
-    for name in peers:
-      theirs = None
-      if system in _PEER_SIZES and workload in ("train", "search"):
-        task = workload, _PEER_SIZES[system], int(batch), ours.vocab_size
-        theirs = _apart(_theirs, name, _REPEATS.value, *task)
-      cells.append(f"{theirs:,.1f} ({ours.per_second / theirs:.2f})" if theirs else "")
-    cells += [
-      f"{ours.flops_per_second / peak:.0%}" if ours.flops_per_second else "",
-      "" if ours.padding is None else f"{ours.padding:.0%}",
-      f"{ours.peak_bytes / 1e9:.1f}",
-      f"{ours.compile_seconds:.0f}",
-    ]
-    print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"| {' | '.join(_row(row, peers, vocab_size, peak))} |", flush=True)
 
 
 if __name__ == "__main__":

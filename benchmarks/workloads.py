@@ -146,11 +146,18 @@ def train_mean(system: System) -> Work:
 
 
 def _epoch(system: System, consume: Callable[[Iterable[Any]], Any]) -> Work:
-  batches = system.how2_batches()
+  batches, trainer = system.how2_batches(), system.trainer
+  by_shape: dict[tuple[int, ...], int] = {}
+  flops = 0
+  for group, batch in batches:
+    if group.shape not in by_shape:
+      by_shape[group.shape] = check.flops(trainer.update, trainer.shapes, batch, 1)
+    flops += by_shape[group.shape]
   return Work(
     lambda: consume(batch for _, batch in batches.shuffled(0, range(_HOW2_BATCHES))),
     _HOW2_BATCHES * system.config.train.batch_size,
-    padding=batches.padding,
+    flops,
+    batches.padding,
   )
 
 

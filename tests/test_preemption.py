@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -60,6 +61,18 @@ def test_a_save_that_finds_no_room_leaves_the_last_checkpoint(mmsum, flags, tmp_
     in mmsum(mode="eval", workdir=tmp_path, checkpoint="last").err
   )
   assert "from step 7 " in mmsum(workdir=tmp_path).err
+
+
+@pytest.mark.slow
+def test_a_restarted_run_compiles_nothing(flags, tmp_path, monkeypatch):
+  monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+  cache, run = tmp_path / "cache", tmp_path / "run"
+  flags |= {"workdir": run, "compilation_cache": cache}
+  Job(*RECIPE, "train.steps=8", **flags).finish()
+  compiled = set(cache.iterdir())
+  shutil.rmtree(run / "checkpoints/8")
+  assert "from step 7 " in Job(*RECIPE, "train.steps=8", **flags).finish()
+  assert compiled and set(cache.iterdir()) == compiled
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
