@@ -17,7 +17,7 @@ from absl import app, flags
 _ROWS = flags.DEFINE_list("rows", [], "Such as mfn_trm/train/16. Default: all.")
 _PEERS = flags.DEFINE_list("peers", ["eager", "compiled", "ctranslate2"], "Or none.")
 _VOCAB = flags.DEFINE_integer("vocab_size", 0, "Default: 78,123, or 16,384 on a CPU.")
-_REPEATS = flags.DEFINE_integer("repeats", 7, "Timed runs; the median counts.")
+_REPEATS = flags.DEFINE_integer("repeats", 5, "Timed runs; the median counts.")
 
 # Each is system[:size]/workload/batch size.
 _CPU_ROWS = [
