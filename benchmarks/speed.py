@@ -1,18 +1,17 @@
 """Times training and search beside peers: python -m benchmarks.speed [--rows=...]."""
 
-import concurrent.futures
-import contextlib
-import multiprocessing
 import os
 import re
 import resource
 import statistics
 import time
 import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from absl import app, flags
+
+from benchmarks.processes import worker
 
 _ROWS = flags.DEFINE_list("rows", [], "Such as mfn_trm/train/16. Default: all.")
 _PEERS = flags.DEFINE_list("peers", ["eager", "compiled", "ctranslate2"], "Or none.")
@@ -95,25 +94,17 @@ def _set_up_peer(name: str, *task: Any) -> Facts | None:
   return _work and Facts(_work.examples)
 
 
-@contextlib.contextmanager
-def _worker() -> Iterator[Callable[..., Any]]:
-  """Calls functions in a new process, so that memory and threads start clean."""
-  context = multiprocessing.get_context("spawn")
-  with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
-    yield lambda *call: pool.submit(*call).result()
-
-
 def _row(row: str, peers: list[str], vocab_size: int, peak: float) -> list[str]:
   system, workload, batch = row.split("/")
   has_peers = system in _PEER_SIZES and workload in ("train", "search")
   times: list[float] = []
   beside = dict.fromkeys(peers, "")
-  with _worker() as ours:
+  with worker() as ours:
     facts = ours(_set_up_ours, system, workload, int(batch), vocab_size)
     first = ours(_seconds)
     for name in peers if has_peers else ():
       task = workload, _PEER_SIZES[system], int(batch), facts.vocab_size
-      with _worker() as theirs:
+      with worker() as theirs:
         if not (other := theirs(_set_up_peer, name, *task)):
           continue
         theirs(_seconds)
@@ -148,7 +139,7 @@ def main(_: Sequence[str]) -> None:
   if not set(peers) <= set(_PEERS.default):
     raise app.UsageError(f"--peers takes {', '.join(_PEERS.default)} or none.")
   os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Peers need room.
-  with _worker() as call:
+  with worker() as call:
     hardware, on_cpu, peak = call(_hardware)
   vocab_size = _VOCAB.value or (16_384 if on_cpu else 78_123)
   print(
