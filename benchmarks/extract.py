@@ -1,7 +1,6 @@
 """Times extraction: python -m benchmarks.extract --input=talk.mp4 [--minutes=60]."""
 
 import math
-import resource
 import sys
 import tempfile
 import time
@@ -12,6 +11,7 @@ from typing import Any
 import av
 from absl import app, flags
 
+from benchmarks.processes import peak_bytes
 from mmsum_jax.media import container as containers
 from mmsum_jax.media import extract, files
 from mmsum_jax.media.records import Extractor
@@ -67,9 +67,7 @@ def main(_: Sequence[str]) -> None:
       if length:
         rate = f"{length / seconds:,.1f} times real time for {length:,.0f} s"
       print(f"{name}: {seconds:.2f} s, {rate}")
-  unit = 1 if sys.platform == "darwin" else 1024
-  peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-  print(f"Peak memory: {peak / 1e9:.2f} GB")
+  print(f"Peak memory: {peak_bytes() / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

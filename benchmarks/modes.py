@@ -35,11 +35,12 @@ def _copy_corpus(source: Path, folder: Path) -> None:
   """With fewer rows to decode, and the first of them in a file of its own."""
   for split in "train", "validation", "test":
     lines = (source / f"{split}.jsonl").read_bytes().splitlines()
+    lines = [line for line in lines if line.strip()]
     rows = [
       json.loads(line) for line in lines[: None if split == "train" else _ROWS.value]
     ]
     for row in rows:
-      row |= {key: str(source / row[key]) for key in ("video", "image") if key in row}
+      row |= {key: str(source / row[key]) for key in ("video", "image") if row.get(key)}
     (folder / f"{split}.jsonl").write_text("\n".join(map(json.dumps, rows)))
   (folder.parent / "one.jsonl").write_text(json.dumps(rows[0]))
 
@@ -79,6 +80,7 @@ def _system(name: str, folder: Path) -> Cells:
   config, workdir = configs.load(spec, {}), f"--workdir={run}"
   os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{run}-compiled"
   train = [f"--config={spec}", f"--corpus_dir={folder}/corpus"]
+  yield "prepare", _command("--mode=prepare", *train)
   train += [f"--config.train.steps={_STEPS.value}"] * configs.is_neural(config)
   yield "train", _command(*train, f"{workdir}-first")
   yield "train again", _command(*train, workdir)
@@ -87,8 +89,10 @@ def _system(name: str, folder: Path) -> Cells:
   yield "predict one", _command(*predict, f"--input={folder}/one.jsonl")
   yield "predict one again", _command(*predict, f"--input={folder}/one.jsonl")
   yield "predict all", _command(*predict, f"--input={inputs}")
+  os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # As in a user's own program.
   with worker() as call:
     yield from call(_in_python, run, inputs).items()
+  del os.environ["JAX_ENABLE_COMPILATION_CACHE"]
   if configs.is_neural(config):
     yield "export", _command("--mode=export", workdir, f"--output={run}-export")
     yield "check", _command("--mode=check", f"--config={spec}")
@@ -111,10 +115,8 @@ def main(_: Sequence[str]) -> None:
     os.environ["TFDS_DATA_DIR"] = f"{name}/data"
     (folder / "corpus").mkdir()
     _copy_corpus(Path(_CORPUS.value).resolve(), folder / "corpus")
-    first = f"--config=configs/{_SYSTEMS.value[0]}.py:small"
-    prepare = _command("--mode=prepare", first, f"--corpus_dir={name}/corpus")
     columns = {Path(each).name: dict(_system(each, folder)) for each in _SYSTEMS.value}
-    others = [("prepare", prepare), *_without_a_model([folder / n for n in columns])]
+    others = list(_without_a_model([folder / each for each in columns]))
   steps = dict.fromkeys(step for column in columns.values() for step in column)
   rows = [[step, *(column.get(step) for column in columns.values())] for step in steps]
   print(tabulate(rows, ["Seconds", *columns], "github", disable_numparse=True))

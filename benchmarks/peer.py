@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from benchmarks.workloads import BEAMS, HOW2, SEARCH_STEPS, Work
+from benchmarks.workloads import BEAMS, HOW2, SEARCH_STEPS, Work, train_steps
 
 _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # Layers, width, heads and activation: those of our `ft`, and BART-base's.
@@ -47,7 +47,7 @@ def transformers_work(
   summary = _tokens(batch_size, HOW2.summary, vocab_size)
   optimizer = torch.optim.Adam(model.train().parameters(), 1.5e-4, fused=True)
   forward = torch.compile(model) if compiled else model
-  steps = 1 if _DEVICE == "cpu" else 20
+  steps = train_steps(_DEVICE)
 
   def train() -> float:
     for _ in range(steps):

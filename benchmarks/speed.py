@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import statistics
 import time
 import timeit
@@ -11,12 +10,12 @@ from typing import Any, NamedTuple
 
 from absl import app, flags
 
-from benchmarks.processes import worker
+from benchmarks.processes import peak_bytes, worker
 
 _ROWS = flags.DEFINE_list("rows", [], "Such as mfn_trm/train/16. Default: all.")
 _PEERS = flags.DEFINE_list("peers", ["eager", "compiled", "ctranslate2"], "Or none.")
 _VOCAB = flags.DEFINE_integer("vocab_size", 0, "Default: 78,123, or 16,384 on a CPU.")
-_REPEATS = flags.DEFINE_integer("repeats", 5, "Timed runs; the median counts.")
+_REPEATS = flags.DEFINE_integer("repeats", 5, "Timed runs; the median counts.", 1)
 
 # Each is system[:size]/workload/batch size.
 _CPU_ROWS = [
@@ -56,8 +55,7 @@ def _seconds() -> float:
 def _peak_bytes() -> int:
   import jax
 
-  on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-  return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", on_host)
+  return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", peak_bytes())
 
 
 def _hardware() -> tuple[str, bool, float]:
@@ -117,7 +115,7 @@ def _row(row: str, peers: list[str], vocab_size: int, peak: float) -> list[str]:
     typical = statistics.median(
       times or [ours(_seconds) for _ in range(_REPEATS.value)]
     )
-    peak_bytes = ours(_peak_bytes)
+    memory = ours(_peak_bytes)
   computes = facts.flops and not workload.startswith("input")
   return [
     row,
@@ -126,7 +124,7 @@ def _row(row: str, peers: list[str], vocab_size: int, peak: float) -> list[str]:
     f"{facts.flops / facts.examples / 1e9:.0f}" if facts.flops else "",
     f"{facts.flops / typical / peak:.0%}" if computes else "",
     "" if facts.padding is None else f"{facts.padding:.0%}",
-    f"{peak_bytes / 1e9:.1f}",
+    f"{memory / 1e9:.1f}",
     f"{max(first - typical, 0):.0f}",
   ]
 
@@ -142,9 +140,7 @@ def main(_: Sequence[str]) -> None:
   with worker() as call:
     hardware, on_cpu, peak = call(_hardware)
   vocab_size = _VOCAB.value or (16_384 if on_cpu else 78_123)
-  print(
-    f"{hardware}, peak {peak / 1e9:,.0f} GFLOP/s. Examples a second (ours / theirs).\n"
-  )
+  print(f"{hardware}, peak {peak / 1e9:,.0f} GFLOP/s. Examples a second (our ratio).\n")
   header = ["Row", "Ours", *peers, "GFLOP each", "Of peak", "Padding", "Peak GB"]
   print(f"| {' | '.join(header)} | Compile s |\n|---{'|--:' * len(header)}|")
   for row in _ROWS.value or (_CPU_ROWS if on_cpu else _ACCELERATOR_ROWS):

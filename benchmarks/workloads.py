@@ -49,6 +49,11 @@ class Work(NamedTuple):
   padding: float | None = None
 
 
+def train_steps(device: str) -> int:
+  """In one timed run."""
+  return 1 if device == "cpu" else 20
+
+
 def random_text(rng: np.random.Generator, length: int, words: int) -> str:
   return " ".join(f"w{index}" for index in rng.integers(words, size=length))
 
@@ -139,7 +144,7 @@ class System:
 
 def train_mean(system: System) -> Work:
   """Train steps on one batch that is already on the device."""
-  steps, batch = 1 if jax.default_backend() == "cpu" else 20, system.mean_shape_batch()
+  steps, batch = train_steps(jax.default_backend()), system.mean_shape_batch()
   flops = check.flops(system.trainer.update, system.state, batch, np.int32(1))
   run = functools.partial(system.train_on, [batch] * steps)
   return Work(run, steps * system.config.train.batch_size, steps * flops)

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from mmsum_jax import sharding, stages, starting
 from mmsum_jax.config import is_neural, override
-from mmsum_jax.data import plan, tokenizers
+from mmsum_jax.data import packing, plan, tokenizers
 from mmsum_jax.data.collate import Reader, Tokenized
 from mmsum_jax.decode import search_step
 from mmsum_jax.errors import UserError
@@ -45,9 +45,11 @@ def _bytes(shapes: Any) -> int:
   )
 
 
-def _longest_batch(reader: Reader, rows: int) -> Batch:
+def _longest_batch(reader: Reader, rows: int, each: int = 1) -> Batch:
   lengths = [n + reader.marks.added_to(stream) for stream, n in reader.limits.items()]
-  one = Tokenized([], reader, None).collate([[]], plan.fine(np.array(lengths)).tolist())
+  one = Tokenized([], reader, None).collate(
+    [[]], plan.fine(each * np.array(lengths)).tolist()
+  )
   return jax.tree.map(
     lambda x: jax.ShapeDtypeStruct((rows, *x.shape[1:]), x.dtype), one
   )
@@ -71,8 +73,9 @@ def check(config: ConfigDict, devices: int, feature_width: int) -> dict[str, Any
   reader = build.reader(config, _tokenizer(config), feature_width)
   trainer = Trainer(config, reader, mesh, range(stages.last_step(config, 1)))
   state, by_row = trainer.shapes, sharding.by_row(mesh)
-  rows = int(plan.round_up(settings.batch_size, devices * settings.accumulate))
-  batch = sharding.placed(_longest_batch(reader, rows), by_row)
+  each = packing.examples_in_a_row(settings.batch_size) if config.data.pack else 1
+  rows = int(plan.round_up(settings.batch_size // each, devices * settings.accumulate))
+  batch = sharding.placed(_longest_batch(reader, rows, each), by_row)
   searched = int(plan.round_up(config.decode.batch_size, devices))
   inputs = sharding.placed(_longest_batch(reader.without_summaries(), searched), by_row)
   step = jax.ShapeDtypeStruct((), np.int32)
@@ -85,7 +88,7 @@ def check(config: ConfigDict, devices: int, feature_width: int) -> dict[str, Any
 
   # Taken as a difference, this leaves out the copies of the weights.
   one, two = (
-    _bytes(jax.eval_shape(kept_for_gradient, params, _longest_batch(reader, n)))
+    _bytes(jax.eval_shape(kept_for_gradient, params, _longest_batch(reader, n, each)))
     for n in (1, 2)
   )
   is_gathered = settings.shard_weights and devices > 1
@@ -107,7 +110,8 @@ def check(config: ConfigDict, devices: int, feature_width: int) -> dict[str, Any
     "devices": devices,
     "example": dict(reader.limits)
     | {"vocabulary": reader.tokenizer.size, "feature_width": feature_width},
-    "train_flops_per_example": flops(trainer.update, state, batch, step) // rows,
+    "train_flops_per_example": flops(trainer.update, state, batch, step)
+    // (rows * each),
     "memory_bytes_per_device": memory | {"total": sum(memory.values())},
     "lowers_for_tpu": ["train_step", "search"],
   }

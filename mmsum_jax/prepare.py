@@ -19,6 +19,7 @@ from mmsum_jax.data import dataset, features, phrases
 from mmsum_jax.data.dataset import Dataset
 from mmsum_jax.data.schema import Row
 from mmsum_jax.errors import UserError, some
+from mmsum_jax.media import models
 from mmsum_jax.media import rows as media
 from mmsum_jax.media.records import Extractor
 from mmsum_jax.tfds_builders import image_sample, sample
@@ -191,6 +192,7 @@ def _without_raw_media(
       Path(os.path.abspath(os.sep)),
     )
   rows, failed = media.extracted(rows, streams_read(config), extractor, folder, root)
+  models.unload()  # Training needs the memory.
   if failed:
     listed = some(list(failed.values()), 50, "\n  ")
     faults = f"{len(failed):,} media file(s) cannot be used:\n  {listed}"

@@ -38,5 +38,7 @@ def test_each_memory_setting_lowers_its_part():
   plain = memory()
   assert memory(accumulate=2)["activations"] == plain["activations"] / 2
   assert memory(rematerialize=True)["activations"] < plain["activations"] / 4
+  packed = check.check(tiny("mfn_trm", {"data.pack": True}), 4, 12)
+  assert packed["memory_bytes_per_device"]["activations"] > plain["activations"]
   sharded = memory(shard_weights=True)["weights_and_optimizer"]
   assert 1 / 4 < sharded / plain["weights_and_optimizer"] < 1 / 3

@@ -71,11 +71,12 @@ def test_a_mistake_ends_every_host_with_its_message(flags, tmp_path):
   assert all("another program" in log for log in job.logs)
 
 
+@pytest.mark.parametrize("name", ["ft", pytest.param("s2s", marks=pytest.mark.slow)])
 def test_accumulation_and_rematerialisation_give_the_plain_losses(
-  mmsum, flags, tmp_path
+  mmsum, flags, tmp_path, name
 ):
   settings = *RECIPE, "model.text.dropout=0", "model.decoder.dropout=0"
-  flags["config"] = "configs/baselines/ft.py:tiny"
+  flags["config"] = f"configs/baselines/{name}.py:tiny"
   mmsum(*settings, workdir=tmp_path / "plain", **flags)
   lean = "train.accumulate=4", "train.rematerialize", "train.trace_steps=1"
   mmsum(*settings, *lean, workdir=tmp_path / "lean", **flags)

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 from mmsum_jax.layers import attention, copy, history
-from mmsum_jax.layers.basic import survivors, with_rows
+from mmsum_jax.layers.basic import survivors
 from mmsum_jax.layers.combine import ModalityAttention
+from mmsum_jax.layers.products import with_rows
 from mmsum_jax.layers.recurrent import Gru
 from mmsum_jax.layers.segments import same_example
 from mmsum_jax.models.fusions.cross import CrossFusion, CrossFusionGenerator
@@ -166,10 +167,11 @@ def test_the_span_of_history_that_is_read_holds_every_step_so_far():
   shapes = (1, 1, beams, 4), (1, 1, steps * beams, 4), (1, 1, steps * beams, 4)
   queries, keys, values = random_like([*map(np.empty, shapes)])
   read, past = jax.jit(history.attend_to_past), attention.KeysAndValues(keys, values)
+  bias = random_like(np.empty((1, 1, 1, steps * beams)), 1)
   for index in range(steps):
     seen = np.arange(steps * beams) < (index + 1) * beams
-    weights = softmax(np.where(seen, queries @ keys.mT / 2, -np.inf), axis=-1)
-    found = read(queries, past, np.tile(seen, (1, beams, 1)), index, None)
+    weights = softmax(np.where(seen, queries @ keys.mT / 2 + bias, -np.inf), axis=-1)
+    found = read(queries, past, np.tile(seen, (1, beams, 1)), index, bias)
     assert_allclose(found, weights @ values, atol=1e-5)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from mmsum_jax.errors import UserError
-from mmsum_jax.media import extract, files, loops, pictures, records, subtitles
+from mmsum_jax.media import extract, files, loops, models, pictures, records, subtitles
 from mmsum_jax.media.records import Extractor, Segment, Transcript
 from mmsum_jax.media.store import Slot
 
@@ -223,6 +223,7 @@ def test_an_interrupted_write_never_blocks_the_next_run(tmp_path, monkeypatch, s
 
 def test_a_missing_extra_says_how_to_install_it(tmp_path, monkeypatch):
   touch(tmp_path, "a.mp4", "b.png")
+  models.unload()
   monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
   for name in "a.mp4", "b.png":
     with pytest.raises(UserError, match=r"pip install '\.\[media\]'"):

@@ -23,7 +23,7 @@ SMALL = Extractor(speech_model="openai/whisper-tiny")
 
 def forbid(monkeypatch, *models):
   for model in models:
-    monkeypatch.delattr(f"mmsum_jax.media.extract._{model.lower()}")
+    monkeypatch.delattr(f"mmsum_jax.media.models.{model.lower()}")
 
 
 def one(source, stem, extractor=SMALL, features=True, transcript=False):

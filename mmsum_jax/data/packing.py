@@ -6,14 +6,17 @@ import numpy as np
 
 from mmsum_jax.data import plan
 
-# Two seldom fill a row evenly, and attention's cost grows with the row's length.
-_EXAMPLES_IN_A_ROW = 3, 4, 2, 1
 _ROUNDS = 100
+
+
+def examples_in_a_row(batch_size: int) -> int:
+  """Two seldom fill a row evenly, and attention's cost grows with the row's length."""
+  return next(count for count in (3, 4, 2, 1) if batch_size % count == 0)
 
 
 def pack(lengths: np.ndarray, batch_size: int, most: int) -> list[plan.Bucket]:
   """As `plan.buckets`, with rows whose examples add up to much the same lengths."""
-  each = next(count for count in _EXAMPLES_IN_A_ROW if batch_size % count == 0)
+  each = examples_in_a_row(batch_size)
   order = np.random.default_rng(0).permutation(len(lengths))
   rows = np.append(order, np.full(-len(order) % each, -1)).reshape(-1, each)
   lengths = np.vstack([lengths, 0 * lengths[0]])  # Index -1 is no example.

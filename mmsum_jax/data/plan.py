@@ -28,9 +28,9 @@ class Group:
 
 @dataclasses.dataclass(frozen=True)
 class Bucket(Group):
-  """All rows of one shape, and the places at which to cut them into batches."""
+  """All rows of one shape, and how many of them make a batch."""
 
-  cuts: np.ndarray
+  batch_rows: int
 
 
 def round_up(lengths: np.ndarray | int, multiple: np.ndarray | int) -> np.ndarray:
@@ -91,7 +91,7 @@ def buckets(
     Bucket(
       order[start:end, None],
       tuple(padded[start:end].max(axis=0).tolist()),
-      np.arange(batch_size, end - start, batch_size),
+      batch_size,
     )
     for start, end in itertools.pairwise(np.unique(cuts[[0, *chosen]]))
   ]
@@ -99,7 +99,11 @@ def buckets(
 
 def in_order(buckets: list[Bucket]) -> list[Group]:
   """Cuts buckets into batches."""
-  return [Group(rows, b.shape) for b in buckets for rows in np.split(b.rows, b.cuts)]
+  return [
+    Group(bucket.rows[start : start + bucket.batch_rows], bucket.shape)
+    for bucket in buckets
+    for start in range(0, len(bucket.rows), bucket.batch_rows)
+  ]
 
 
 class Schedule:
@@ -108,7 +112,7 @@ class Schedule:
   def __init__(self, buckets: list[Bucket], seed: int):
     self._buckets, self._seed = buckets, seed
     self._epoch = functools.lru_cache(2)(self._shuffle)
-    self.steps_per_epoch = sum(len(bucket.cuts) + 1 for bucket in buckets)
+    self.steps_per_epoch = len(in_order(buckets))
 
   def _shuffle(self, epoch: int) -> list[Group]:
     rng = np.random.default_rng([self._seed, epoch])

@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mmsum_jax.layers.basic import Initializer, Linear, contract, kaiming
+from mmsum_jax.layers.basic import Initializer, Linear, kaiming
+from mmsum_jax.layers.products import contract
 from mmsum_jax.structs import Array
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from mmsum_jax.layers.attention import masked_softmax
-from mmsum_jax.layers.basic import Linear, kaiming, product
+from mmsum_jax.layers.basic import Linear, kaiming
+from mmsum_jax.layers.products import product
 from mmsum_jax.structs import Array
 
 

@@ -7,7 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mmsum_jax.layers.basic import Linear, contract, product
+from mmsum_jax.layers.basic import Linear
+from mmsum_jax.layers.products import contract, product
 from mmsum_jax.structs import Array
 
 _kaiming_each = nn.initializers.variance_scaling(2.0, "fan_in", "normal", batch_axis=0)

@@ -14,13 +14,12 @@ import numpy as np
 
 from mmsum_jax.console import progress
 from mmsum_jax.errors import UserError
-from mmsum_jax.media import extras, files, records, subtitles
+from mmsum_jax.media import extras, files, models, records, subtitles
 from mmsum_jax.media.files import MediaError
 from mmsum_jax.media.records import Extracted, Extractor, Transcript
-from mmsum_jax.media.store import Features, Slot
+from mmsum_jax.media.store import Features, Slot, stems
 
 if TYPE_CHECKING:
-  from mmsum_jax.media.speech import Speech
   from mmsum_jax.media.vision import Vision
 
 T = TypeVar("T")
@@ -61,23 +60,6 @@ def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     yield batch
 
 
-# The last model of each kind stays loaded, for a program that goes on calling.
-@functools.lru_cache(1)
-def _vision(name: str) -> "Vision":
-  extras.require(extras.DECODING + extras.VISION)
-  from mmsum_jax.media.vision import Vision
-
-  return Vision(name)
-
-
-@functools.lru_cache(1)
-def _speech(name: str) -> "Speech":
-  extras.require(extras.SPEECH)
-  from mmsum_jax.media.speech import Speech
-
-  return Speech(name)
-
-
 class _Worker:
   """Loads each model when a file first needs it."""
 
@@ -94,11 +76,7 @@ class _Worker:
         f"This version of mmsum-jax cannot make the features {self.extractor.identity}"
         ". Use the version that trained the run, or extract and train again."
       )
-    return _vision(self.extractor.visual_model)
-
-  @property
-  def speech(self) -> "Speech":
-    return _speech(self.extractor.speech_model)
+    return models.vision(self.extractor.visual_model)
 
   @contextlib.contextmanager
   def attempt(self, source: Path) -> Iterator[None]:
@@ -155,7 +133,7 @@ class _Worker:
       if task.subtitles:
         said = Transcript(subtitles.read(task.subtitles), "subtitles", task.basis)
       else:
-        heard = self.speech.transcribe(task.source) if sound else ()
+        heard = self._heard(task.source) if sound else ()
         said = Transcript(heard, "speech", task.basis)
       slot.record = dataclasses.replace(slot.record, transcript=said)
     if not (task.features and picture):
@@ -168,6 +146,9 @@ class _Worker:
       vectors.append(vision.vectors([frame for _, frame in batch]))
     slot.record = dataclasses.replace(slot.record, times=tuple(times))
     self._finish(task.source, slot, np.concatenate(vectors))
+
+  def _heard(self, source: Path) -> tuple[records.Segment, ...]:
+    return models.speech(self.extractor.speech_model).transcribe(source)
 
   def stills(self, tasks: Sequence[_Task]) -> None:
     """One batch of images."""
@@ -222,21 +203,6 @@ def extract(jobs: Iterable[Job], extractor: Extractor) -> Outcome:
     else:
       outcome.done |= dict.fromkeys(spellings, worker.outcome.done[job.source])
   return outcome
-
-
-def stems(sources: Sequence[Path], root: Path, features_dir: Path) -> Iterator[Path]:
-  """`talk` for talk.mp4, or `talk.mp4` where talk.webm would share it."""
-  fulls = [features_dir / source.relative_to(root) for source in sources]
-  # Some file systems do not tell Talk from talk.
-  counts = collections.Counter(str(full.with_suffix("")).casefold() for full in fulls)
-  for full in fulls:
-    short = full.with_suffix("")
-    # A name once given stays, whatever is added later.
-    if owner := records.read(short):
-      yield short if owner.source.name == full.name else full
-    else:
-      alone = counts[str(short).casefold()] == 1 and not records.read(full)
-      yield short if alone else full
 
 
 def extract_folder(input: Path, features_dir: Path, extractor: Extractor) -> Outcome:

@@ -30,14 +30,14 @@ def extracted(
   """
   if not (sources := raw_files(rows)):
     return list(rows), {}
-  from mmsum_jax.media import extract
+  from mmsum_jax.media import extract, store
 
   absolute = [Path(os.path.abspath(source)) for source in sources]
   root = root or Path(os.path.commonpath([source.parent for source in absolute]))
   unspoken = {row.visual for row in rows if "text" in streams and not row.text.strip()}
   jobs = [
     extract.Job(source, stem, "visual" in streams, source in unspoken)
-    for source, stem in zip(sources, extract.stems(absolute, root, folder), strict=True)
+    for source, stem in zip(sources, store.stems(absolute, root, folder), strict=True)
   ]
   outcome = extract.extract([j for j in jobs if j.features or j.transcript], extractor)
 

@@ -1,8 +1,10 @@
 """One source's outputs on disk: what is still good, and how to replace the rest."""
 
+import collections
 import dataclasses
 import filecmp
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +87,18 @@ class Slot:
         np.savez(file, features=features[0], norm_bb=features[1])
       else:
         np.save(file, features)
+
+
+def stems(sources: Sequence[Path], root: Path, features_dir: Path) -> Iterator[Path]:
+  """`talk` for talk.mp4, or `talk.mp4` where talk.webm would share it."""
+  fulls = [features_dir / source.relative_to(root) for source in sources]
+  # Some file systems do not tell Talk from talk.
+  counts = collections.Counter(str(full.with_suffix("")).casefold() for full in fulls)
+  for full in fulls:
+    short = full.with_suffix("")
+    # A name once given stays, whatever is added later.
+    if owner := records.read(short):
+      yield short if owner.source.name == full.name else full
+    else:
+      alone = counts[str(short).casefold()] == 1 and not records.read(full)
+      yield short if alone else full

@@ -9,13 +9,8 @@ import jax.numpy as jnp
 
 from mmsum_jax.data.tokenizers import Marks
 from mmsum_jax.layers import copy
-from mmsum_jax.layers.basic import (
-  Linear,
-  kaiming_by_width,
-  recomputable,
-  survivors,
-  with_rows,
-)
+from mmsum_jax.layers.basic import Linear, kaiming_by_width, recomputable, survivors
+from mmsum_jax.layers.products import with_rows
 from mmsum_jax.layers.segments import sum_of_means
 from mmsum_jax.structs import Array, Batch, Readout, Stream, Term
 

@@ -61,8 +61,7 @@ class FeedingDecoder(nn.Module):
     return weights.astype(keys.dtype) @ source.values, weights
 
   def remember(self, sources: dict[str, Stream]) -> Memory:
-    keys = {name: self.attention[name].keys(s.values) for name, s in sources.items()}
-    return Memory(sources, keys)
+    return Memory.of(sources, self.attention)
 
   def __call__(self, memory: Memory, inputs: Stream, *, train: bool) -> Readout:
     def advance(

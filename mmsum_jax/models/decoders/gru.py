@@ -3,7 +3,8 @@
 As in the paper, contexts do not feed the GRU, so attention runs outside the scan.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -21,6 +22,10 @@ class Memory(NamedTuple):
 
   sources: dict[str, Stream]
   keys: dict[str, Array]
+
+  @classmethod
+  def of(cls, sources: dict[str, Stream], attention: Mapping[str, Any]) -> "Memory":
+    return cls(sources, {n: attention[n].keys(s.values) for n, s in sources.items()})
 
 
 class GruDecoder(nn.Module):
@@ -62,8 +67,7 @@ class GruDecoder(nn.Module):
     self.drop = Dropout(self.dropout)
 
   def remember(self, sources: dict[str, Stream]) -> Memory:
-    keys = {name: self.attention[name].keys(s.values) for name, s in sources.items()}
-    return Memory(sources, keys)
+    return Memory.of(sources, self.attention)
 
   def _first_state(self, memory: Memory, segments: Array) -> Array:
     """[B, S] -> [B, S, width], from the mean of each example's first stream."""

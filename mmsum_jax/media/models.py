@@ -1,0 +1,34 @@
+"""Keeps the last model of each kind loaded, for a program that goes on calling."""
+
+import functools
+import sys
+from typing import TYPE_CHECKING
+
+from mmsum_jax.media import extras
+
+if TYPE_CHECKING:
+  from mmsum_jax.media.speech import Speech
+  from mmsum_jax.media.vision import Vision
+
+
+@functools.lru_cache(1)
+def vision(name: str) -> "Vision":
+  extras.require(extras.DECODING + extras.VISION)
+  from mmsum_jax.media.vision import Vision
+
+  return Vision(name)
+
+
+@functools.lru_cache(1)
+def speech(name: str) -> "Speech":
+  extras.require(extras.SPEECH)
+  from mmsum_jax.media.speech import Speech
+
+  return Speech(name)
+
+
+def unload() -> None:
+  vision.cache_clear()
+  speech.cache_clear()
+  if torch := sys.modules.get("torch"):
+    torch.cuda.empty_cache()
