@@ -12,6 +12,7 @@ import av
 from absl import app, flags
 
 from benchmarks.processes import peak_bytes
+from mmsum_jax import runtime
 from mmsum_jax.media import container as containers
 from mmsum_jax.media import extract, files
 from mmsum_jax.media.records import Extractor
@@ -71,4 +72,5 @@ def main(_: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
+  runtime.configure()
   app.run(main)

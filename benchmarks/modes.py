@@ -1,10 +1,11 @@
-"""What a user waits for in each mode: python -m benchmarks.modes --corpus_dir=FOLDER.
+"""What a user waits for in each mode: python -m benchmarks.modes [--corpus_dir=...].
 
 Each command is a whole process, and each system starts with no compiled programs.
 """
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,9 @@ from tabulate import tabulate
 from benchmarks.processes import worker
 from mmsum_jax import config as configs
 
-_CORPUS = flags.DEFINE_string("corpus_dir", None, "A JSONL folder.", required=True)
+_CORPUS = flags.DEFINE_string(
+  "corpus_dir", None, "JSONL. Default: How2-sized, synthetic."
+)
 _SYSTEMS = flags.DEFINE_list(
   "systems",
   ["mfn_trm", "mfn_rnn", "cfsum", "baselines/seass", "baselines/nearest"],
@@ -27,8 +30,17 @@ _SYSTEMS = flags.DEFINE_list(
 )
 _ROWS = flags.DEFINE_integer("rows", 1000, "The most validation and test rows to use.")
 _STEPS = flags.DEFINE_integer("steps", 200, "Training steps.")
+_SYNTHETIC_VIDEOS = 2000
 
 Cells = Iterator[tuple[str, str]]
+
+
+def _write_synthetic(folder: Path) -> None:
+  from benchmarks.workloads import write_how2  # Imports JAX, so in a process apart.
+
+  write_how2(folder, _SYNTHETIC_VIDEOS, 5000, distinct=True)
+  for split in "validation", "test":
+    shutil.copy(folder / "train.jsonl", folder / f"{split}.jsonl")
 
 
 def _copy_corpus(source: Path, folder: Path) -> None:
@@ -58,6 +70,8 @@ def _command(*arguments: str, status: int = 0) -> str:
 
 
 def _in_python(run: Path, inputs: Path) -> dict[str, str]:
+  """As in a user's own program, which keeps no compiled programs."""
+  del os.environ["JAX_COMPILATION_CACHE_DIR"]
   import mmsum_jax
 
   def timed(name: str, call: Callable[[], Any]) -> Any:
@@ -89,10 +103,8 @@ def _system(name: str, folder: Path) -> Cells:
   yield "predict one", _command(*predict, f"--input={folder}/one.jsonl")
   yield "predict one again", _command(*predict, f"--input={folder}/one.jsonl")
   yield "predict all", _command(*predict, f"--input={inputs}")
-  os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # As in a user's own program.
-  with worker() as call:
+  with worker(tuned=False) as call:
     yield from call(_in_python, run, inputs).items()
-  del os.environ["JAX_ENABLE_COMPILATION_CACHE"]
   if configs.is_neural(config):
     yield "export", _command("--mode=export", workdir, f"--output={run}-export")
     yield "check", _command("--mode=check", f"--config={spec}")
@@ -114,7 +126,10 @@ def main(_: Sequence[str]) -> None:
     folder = Path(name)
     os.environ["TFDS_DATA_DIR"] = f"{name}/data"
     (folder / "corpus").mkdir()
-    _copy_corpus(Path(_CORPUS.value).resolve(), folder / "corpus")
+    if not _CORPUS.value:
+      with worker() as call:
+        call(_write_synthetic, folder)
+    _copy_corpus(Path(_CORPUS.value or folder).resolve(), folder / "corpus")
     columns = {Path(each).name: dict(_system(each, folder)) for each in _SYSTEMS.value}
     others = list(_without_a_model([folder / each for each in columns]))
   steps = dict.fromkeys(step for column in columns.values() for step in column)

@@ -8,12 +8,18 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mmsum_jax import runtime
+
 
 @contextlib.contextmanager
-def worker() -> Iterator[Callable[..., Any]]:
-  """A way to call functions, with their arguments, in one new process."""
+def worker(*, tuned: bool = True) -> Iterator[Callable[..., Any]]:
+  """A way to call functions, with their arguments, in one new process.
+
+  It is `tuned` as the command is. The peers gain from that too.
+  """
   context = multiprocessing.get_context("spawn")
-  with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+  set_up = runtime.configure if tuned else None
+  with concurrent.futures.ProcessPoolExecutor(1, context, set_up) as pool:
     yield lambda *call: pool.submit(*call).result()
 
 
