@@ -84,7 +84,7 @@ def _in_python(run: Path, inputs: Path) -> dict[str, str]:
   rows = [json.loads(line) for line in inputs.read_bytes().splitlines()]
   summarizer = timed("load", lambda: mmsum_jax.load(run))
   timed("one", lambda: summarizer.summarize_many(rows[:1]))
-  timed("the next", lambda: summarizer.summarize_many(rows[1:2]))
+  timed("20 more, singly", lambda: [summarizer.summarize_many([r]) for r in rows[1:21]])
   timed("all", lambda: summarizer.summarize_many(rows))
   return cells
 

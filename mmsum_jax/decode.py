@@ -78,7 +78,9 @@ class Decoding:
       self._config.decode.batch_size,
       self._config.data.buckets,
       self._mesh,
-      plan.coarse,  # So that new inputs tend to meet compiled shapes.
+      # New inputs should meet compiled shapes. A search of one example mostly reads
+      # weights, so its padding costs little.
+      plan.coarse if len(examples) > 1 else plan.coarsest,
     )
     candidates: list[list[Candidate]] = [[] for _ in range(len(examples))]
     with progress("Decoding", total=len(examples)) as bar:

@@ -15,12 +15,14 @@ from tests.corpora import logged, output
 
 TINY = "configs/mfn_trm.py:tiny"
 RECIPE = "train.select_by=rouge1", "train.validate_every=10", "train.patience=2"
+LIMIT = "data.max_text_length=128"
 
 
 @pytest.fixture(scope="module")
 def run(mmsum, corpus, tmp_path_factory):
   workdir = tmp_path_factory.mktemp("run")
-  mmsum(*RECIPE, "train.steps=500", config=TINY, corpus_dir=corpus, workdir=workdir)
+  settings = *RECIPE, LIMIT, "train.steps=500"
+  mmsum(*settings, config=TINY, corpus_dir=corpus, workdir=workdir)
   return workdir
 
 
@@ -67,10 +69,10 @@ def test_another_length_in_the_same_bucket_compiles_nothing(summarizer):
   jax.monitoring.register_event_duration_secs_listener(
     lambda e, *_, **__: events.append(e)
   )
-  summarizer.summarize("cut " * 40, video=np.ones((3, corpora.WIDTH)))
+  summarizer.summarize("cut " * 70, video=np.ones((3, corpora.WIDTH)))
   assert any("compile" in event for event in events)
   events.clear()
-  summarizer.summarize("cut " * 55, video=np.ones((9, corpora.WIDTH)))
+  summarizer.summarize("cut " * 120, video=np.ones((9, corpora.WIDTH)))
   assert not events
 
 
@@ -115,7 +117,12 @@ def test_an_export_is_bare_and_loads_in_silence(mmsum, run, inputs, tmp_path):
 
 
 def test_a_run_can_start_from_anothers_weights(mmsum, run, corpus, tmp_path):
-  settings = f"train.init_from={run}", "train.steps=1", "train.learning_rate=1e-12"
+  settings = (
+    LIMIT,
+    f"train.init_from={run}",
+    "train.steps=1",
+    "train.learning_rate=1e-12",
+  )
   mmsum(*settings, config=TINY, corpus_dir=corpus, workdir=tmp_path / "a")
   assert output(tmp_path / "a") == output(run)
   assert "does not fit" in mmsum.refusal(

@@ -50,6 +50,11 @@ def coarse(lengths: np.ndarray) -> np.ndarray:
   return round_up(lengths, np.maximum(power_of_two(lengths) // 4, 32))
 
 
+def coarsest(lengths: np.ndarray) -> np.ndarray:
+  """32, 64, 128, 256 and so on."""
+  return power_of_two(np.maximum(lengths, 32))
+
+
 def buckets(
   lengths: np.ndarray,
   batch_size: int,
