@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 import threading
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,9 +43,8 @@ _LOGGER, _HANDLER = logging.getLogger("mmsum_jax"), _AboveTheBar()
 def show_logs() -> None:
   """Prints our own log and progress, and little from the libraries below us."""
   logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-  logging.getLogger("absl").setLevel(
-    logging.CRITICAL
-  )  # Orbax logs what it then raises.
+  # Orbax logs what it then raises.
+  logging.getLogger("absl").setLevel(logging.CRITICAL)
   _LOGGER.handlers = [_HANDLER]
   _LOGGER.setLevel(logging.INFO)
   _LOGGER.propagate = False
@@ -62,3 +62,5 @@ def hide_echoes_of_checkpoint_errors() -> None:
       threading.__excepthook__(raised)
 
   sys.unraisablehook, threading.excepthook = hook, hook_in_thread
+  logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+  warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)

@@ -56,6 +56,7 @@ def test_a_save_that_finds_no_room_leaves_the_last_checkpoint(mmsum, flags, tmp_
   limit = "sh", "-c", 'ulimit -f 40 && exec "$@"', "sh"  # No file beyond 20 kB.
   log = Job("train.steps=12", prefix=limit, workdir=tmp_path).finish(1)
   assert "Make room" in log and "Traceback" not in log
+  assert log.endswith("run the same command again.\n"), log
   assert (
     "checkpoint of step 7."
     in mmsum(mode="eval", workdir=tmp_path, checkpoint="last").err
