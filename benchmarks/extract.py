@@ -36,13 +36,14 @@ def repeat(source: Path, target: Path, seconds: float) -> float:
     for turn in range(count):
       with containers.opened(source) as copy:
         for packet in copy.demux():
-          if packet.stream.index in outputs and packet.pts is not None:
+          output = packet.stream and outputs.get(packet.stream.index)
+          if output and packet.pts is not None:
             shift = round(turn * length / float(packet.time_base or 1))
             if turn and packet.pts < 0:  # The encoder's lead-in would overlap.
               continue
             packet.pts += shift
             packet.dts = None if packet.dts is None else packet.dts + shift
-            packet.stream = outputs[packet.stream.index]
+            packet.stream = output
             joined.mux(packet)
   return count * length
 

@@ -49,7 +49,7 @@ def record(path, seconds=4, painters=(clock,), sound=None, turn=None, **options)
     streams = {}
     for paint in painters if picture_codec else ():
       stream = streams[paint] = out.add_stream(picture_codec, FPS, options={"g": "30"})
-      stream.height, stream.width, _ = paint(0).shape
+      stream.cctx.height, stream.cctx.width, _ = paint(0).shape
       if turn:
         stream.set_display_rotation(*turn)
     if sound is not None:
@@ -101,6 +101,15 @@ def test_a_cut_off_file_is_refused(tmp_path, suffix):
     path.write_bytes(whole[: int(len(whole) * share)])
     with pytest.raises(MediaError, match=r"cut off|neither video nor audio"):
       container.survey(path)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "avi", "wav"])
+def test_tags_need_not_be_utf8(tmp_path, suffix):
+  path = record(tmp_path / f"a.{suffix}", 1, sound=tone(1))
+  whole = path.read_bytes()
+  assert b"Lavf" in whole  # The start of FFmpeg's own tag.
+  path.write_bytes(whole.replace(b"Lavf", "Café".encode("latin-1")))
+  assert container.survey(path) == (bool(CODECS[suffix][0]), True)
 
 
 def test_sound_that_outlasts_the_picture_is_not_a_cut(tmp_path):

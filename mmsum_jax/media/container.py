@@ -23,7 +23,7 @@ def opened(path: Path) -> Iterator[InputContainer]:
   """The open file. FFmpeg's errors while it is open name the file and a remedy."""
   try:
     # As an absolute path, a name with a colon is not taken for a protocol.
-    with av.open(str(path.absolute()), metadata_errors="ignore") as container:
+    with av.open(str(path.absolute())) as container:
       yield container
   except av.FFmpegError as error:
     raise MediaError(
@@ -37,7 +37,7 @@ def picture_stream(container: InputContainer) -> av.VideoStream | None:
   cover = av.stream.Disposition.attached_pic
   return max(
     (stream for stream in container.streams.video if not stream.disposition & cover),
-    key=lambda s: (s.width * s.height if s.codec_context else 0, s is best),
+    key=lambda s: (s.cctx.width * s.cctx.height if s.cctx else 0, s is best),
     default=None,
   )
 
@@ -60,14 +60,14 @@ def _lacks_time(container: InputContainer) -> bool:
   duration = (container.duration or 0) / av.time_base
   if container.format.name in ("mp3", "aac"):
     # Their duration may be a guess from the size, and wrong for a whole file.
-    rate = container.streams.audio[0].bit_rate or 0
+    rate = container.streams.audio[0].cctx.bit_rate or 0
     return (duration - _SLACK_SECONDS) * rate / 8 > (container.size or 0)
   ends = dict.fromkeys((stream.index for stream in container.streams), 0.0)
   torn, empty = False, True
   for packet in container.demux():
     empty = empty and not packet.size
     time = packet.dts if packet.pts is None else packet.pts
-    if packet.size and time is not None and packet.time_base:
+    if packet.size and packet.stream and time is not None and packet.time_base:
       end = float((time + (packet.duration or 0)) * packet.time_base)
       ends[packet.stream.index] = max(ends.get(packet.stream.index, 0), end)
       torn = packet.is_corrupt
@@ -100,12 +100,12 @@ def survey(path: Path) -> tuple[bool, bool]:
 
 def frames(container: InputContainer, stream: Any) -> Iterator[Any]:
   """Decodes one stream. Like a player, it steps over a rare bad packet."""
-  if not stream.codec_context:
+  if not stream.cctx:
     raise MediaError(
       f"{container.name}: FFmpeg has no decoder for its {stream.type}. "
       "Convert it to H.264 and AAC."
     )
-  stream.codec_context.thread_type = "AUTO"
+  stream.cctx.thread_type = "AUTO"
   total = bad = 0
   for packet in container.demux(stream):
     total += 1

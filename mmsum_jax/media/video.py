@@ -38,7 +38,7 @@ def _shown_until(
   period = 1 / float(stream.guessed_rate or 25)
   shown, time = None, -period
   for frame in frames:
-    time = time + period if frame.pts is None else frame.time - origin
+    time = time + period if frame.time is None else frame.time - origin
     if shown is not None:
       yield shown, time - _ROUNDING
     shown = frame
