@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmsum_jax import console, flags, hosts, runtime, stopping
+from mmsum_jax import compile_cache, console, flags, hosts, runtime, stopping
 from mmsum_jax.errors import UserError
 
 _SECONDS_FOR_OTHER_HOSTS = 20
@@ -46,6 +46,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def run() -> None:
   runtime.configure()
+  compile_cache.replace_unreadable_entries()
   console.hide_echoes_of_checkpoint_errors()
   signal.signal(signal.SIGTERM, stopping.stop_at_once)
   sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
