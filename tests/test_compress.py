@@ -2,13 +2,16 @@
 
 import itertools
 import math
+import random
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import mmsum_jax
 from mmsum_jax import config as configs
 from mmsum_jax.compress import grammar
 from mmsum_jax.compress import programme as compress
@@ -155,6 +158,14 @@ def test_a_long_text_is_read_up_to_the_limit():
   assert len(places) == 8 and places == sorted(places) and places[-1] < 50
 
 
+def test_texts_solved_together_equal_those_solved_alone():
+  rng, settings = random.Random(0), configs.load(CONFIG, {"model.words": 4}).model
+  texts = [" ".join(rng.choices(VOCABULARY, k=rng.randrange(5, 14))) for _ in range(24)]
+  system = compress.Compress(settings, [Example(0, *pair) for pair in TRAINING])
+  together = system([Example(index, text) for index, text in enumerate(texts)])
+  assert together == [shorten(text, words=4) for text in texts]
+
+
 def test_ties_fall_alike_in_every_process_and_jax_stays_out():
   program = (
     "import sys; from mmsum_jax import config;"
@@ -180,3 +191,7 @@ def test_the_command_learns_from_the_training_split(mmsum, tmp_path):
     write_jsonl(tmp_path / f"{split}.jsonl", rows)
   mmsum("model.words=3", config=CONFIG, corpus_dir=tmp_path, workdir=tmp_path / "run")
   assert output(tmp_path / "run") == ["gold price falls"]
+
+  loaded = mmsum_jax.load(tmp_path / "run")
+  with mock.patch.object(compress, "Trigrams", side_effect=AssertionError("refitted")):
+    assert loaded.summarize(tests[0][0]) == "gold price falls"

@@ -1,5 +1,6 @@
 """Several hosts and devices, and the settings that save memory, against a plain run."""
 
+import re
 import signal
 
 import pytest
@@ -21,6 +22,10 @@ SYSTEMS["cfsum"].append("model.fusion.keep_share=0.6")
 def losses(workdir):
   keys = "loss", "gradient_norm", "validation_loss"
   return [value for key in keys for _, value in logged(workdir, key)]
+
+
+def padding(result):
+  return int(re.search(r"(\d+)% padding", result.err)[1])
 
 
 @pytest.fixture
@@ -84,3 +89,17 @@ def test_accumulation_and_rematerialisation_give_the_plain_losses(
     losses(tmp_path / "plain"), rel=1e-4
   )
   assert list((tmp_path / "lean/tensorboard").rglob("*.xplane.pb"))
+
+
+@pytest.mark.slow
+def test_packing_gives_the_plain_losses(mmsum, flags, tmp_path):
+  # Each batch is the whole split, so that both runs see the same examples in a step.
+  settings = "train.steps=4", "train.log_every=1", "train.batch_size=24"
+  settings += "model.text.dropout=0", "model.decoder.dropout=0", "decode.max_length=2"
+  flags["config"] = "configs/baselines/ft.py:tiny"
+  plain = mmsum(*settings, workdir=tmp_path / "plain", **flags)
+  packed = mmsum(*settings, "data.pack", workdir=tmp_path / "packed", **flags)
+  assert padding(packed) < padding(plain)
+  assert losses(tmp_path / "packed") == pytest.approx(
+    losses(tmp_path / "plain"), rel=1e-4
+  )

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import mmsum_jax
+from mmsum_jax.media import models
 from tests import corpora
 from tests.shared_data import real_data
 
@@ -37,7 +38,14 @@ def test_videos_train_a_model_that_summarises_videos(mmsum, media, tmp_path):
   mmsum(
     *RECIPE, config="configs/mfn_trm.py:tiny", corpus_dir=media, workdir=run, **SPEECH
   )
-  assert mmsum_jax.load(run).summarize(video=media / "nasa_13013.mp4") == TELESCOPE
+  assert [kept.cache_info().currsize for kept in (models.vision, models.speech)] == [
+    0,
+    0,
+  ]
+  loaded = mmsum_jax.load(run)
+  assert loaded.summarize(video=media / "nasa_13013.mp4") == TELESCOPE
+  assert loaded.summarize(video=media / "friday.mp4") == FRIDAY
+  assert models.vision.cache_info().misses == 1
 
   folder = tmp_path / "new"
   folder.mkdir()
