@@ -16,6 +16,7 @@ _ROWS = flags.DEFINE_list("rows", [], "Such as mfn_trm/train/16. Default: all.")
 _PEERS = flags.DEFINE_list("peers", ["eager", "compiled", "ctranslate2"], "Or none.")
 _VOCAB = flags.DEFINE_integer("vocab_size", 0, "Default: 78,123, or 16,384 on a CPU.")
 _REPEATS = flags.DEFINE_integer("repeats", 5, "Timed runs; the median counts.", 1)
+_TUNED = flags.DEFINE_bool("tuned", True, "Give us the command's allocator settings.")
 
 # Each is system[:size]/workload/batch size.
 _CPU_ROWS = [
@@ -97,7 +98,7 @@ def _row(row: str, peers: list[str], vocab_size: int, peak: float) -> list[str]:
   has_peers = system in _PEER_SIZES and workload in ("train", "search")
   times: list[float] = []
   beside = dict.fromkeys(peers, "")
-  with worker() as ours:
+  with worker(tuned=_TUNED.value) as ours:
     facts = ours(_set_up_ours, system, workload, int(batch), vocab_size)
     first = ours(_seconds)
     for name in peers if has_peers else ():

@@ -58,16 +58,20 @@ def random_text(rng: np.random.Generator, length: int, words: int) -> str:
   return " ".join(f"w{index}" for index in rng.integers(words, size=length))
 
 
-def write_how2(folder: Path, count: int, words: int, *, distinct: bool = False) -> None:
-  """A JSONL corpus with How2's spread of lengths. Equal lengths may share a file."""
-  rng = np.random.default_rng(1)
-
+def how2_lengths(rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
   def log_normal(mean: float, sigma: float) -> np.ndarray:
     return rng.lognormal(np.log(mean) - sigma**2 / 2, sigma, count)
 
   texts = log_normal(291, 0.45).clip(20, 800).astype(int)
   clips = (texts * log_normal(0.6, 0.2)).astype(int)
   targets = rng.normal(HOW2.summary, 10, count).clip(2).astype(int)
+  return {"text": texts, "visual": clips, "summary": targets}
+
+
+def write_how2(folder: Path, count: int, words: int, *, distinct: bool = False) -> None:
+  """A JSONL corpus with How2's spread of lengths. Equal lengths may share a file."""
+  rng = np.random.default_rng(1)
+  texts, clips, targets = how2_lengths(rng, count).values()
   names = [f"{index if distinct else length}.npy" for index, length in enumerate(clips)]
   video = rng.random((clips.max(), FEATURE_WIDTH), np.float32)
   for name, length in dict(zip(names, clips, strict=True)).items():
